@@ -1,0 +1,1 @@
+"""The stages that turn listed inputs into a dataset version."""

@@ -1,0 +1,1 @@
+"""A generated contest portal to try the pipeline on."""

@@ -1,0 +1,1 @@
+"""Training, prediction and export, from arrays and with Keras 3 alone."""

@@ -1,0 +1,1 @@
+"""Sources: each lists the inputs that a recipe entry stands for."""

@@ -1,0 +1,1 @@
+"""The local stack: MinIO, a Prefect server and workers."""

@@ -1,0 +1,127 @@
+"""The few operations that picmill asks of a folder or a bucket."""
+
+import json
+import os
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from picmill.errors import StoreChanged, UserError
+
+FORMAT = 1
+FORMAT_KEY = "picmill.json"
+DEFAULT_FOLDER = ".picmill"
+
+
+class Missing(StoreChanged):
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+
+    def __str__(self) -> str:
+        return f"The store lacks {self.args[0]}. Run `picmill verify`; the next run then rebuilds what it can."
+
+
+class Store(ABC):
+    url: str
+
+    @abstractmethod
+    def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
+        """The object, or its bytes from `span[0]` up to `span[1]`. Raises Missing."""
+
+    @abstractmethod
+    def put(self, key: str, data: bytes) -> None:
+        """Write the whole object or nothing."""
+
+    @abstractmethod
+    def sizes(self, prefix: str) -> dict[str, int]:
+        """Every object under the folder `prefix`, with its size."""
+
+    @abstractmethod
+    def folders(self, prefix: str) -> list[str]:
+        """The names of the folders directly under `prefix`."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove the object if it is there."""
+
+    @abstractmethod
+    def get_tagged(self, key: str) -> tuple[bytes, str] | None:
+        """A pointer and the tag that `put_if` takes, or None."""
+
+    @abstractmethod
+    def put_if(self, key: str, data: bytes, tag: str | None) -> bool:
+        """Write only if the object still has `tag` (None: does not exist)."""
+
+    @abstractmethod
+    def sweep(self, prefix: str) -> None:
+        """Remove what writers that were killed left half-written."""
+
+    def read_pointer(self, key: str) -> Any:
+        found = self.get_tagged(key)
+        return self._parse(key, found[0]) if found else None
+
+    def update_pointer(self, key: str, change: Callable[[Any], Any]) -> Any:
+        """Apply `change` to a JSON pointer (None if absent) without losing another writer's update."""
+        while True:
+            old, tag = self.get_tagged(key) or (None, None)
+            value = change(None if old is None else self._parse(key, old))
+            new = json.dumps(value, ensure_ascii=False, indent=1).encode()
+            if new == old or self.put_if(key, new, tag):
+                return value
+            time.sleep(random.uniform(0, 0.05))
+
+    def _parse(self, key: str, data: bytes) -> Any:
+        try:
+            return json.loads(data)
+        except ValueError:
+            raise StoreChanged(
+                f"{self.url}/{key} is damaged and cannot be derived. Restore it from a backup."
+            ) from None
+
+    def check_format(self) -> bool:
+        """Whether this is a store yet. One written by a newer picmill is refused."""
+        marker = self.read_pointer(FORMAT_KEY)
+        if marker and marker["format"] > FORMAT:
+            raise UserError(
+                f"The store {self.url} has format {marker['format']}, and this picmill reads up to {FORMAT}. "
+                "Nothing was changed. Upgrade picmill."
+            )
+        return marker is not None
+
+    def create(self) -> None:
+        if not self.check_format():
+            self.put_if(FORMAT_KEY, json.dumps({"format": FORMAT}).encode(), None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _connect, (self.url,)
+
+
+def open_store(location: str | Path | None = None) -> Store:
+    """The store at `location`, else at PICMILL_STORE, else in ./.picmill. Opening writes nothing."""
+    url = str(location or os.environ.get("PICMILL_STORE") or DEFAULT_FOLDER)
+    if not url.startswith("s3://"):
+        if "://" in url:
+            raise UserError(f"The store {url} is neither a folder nor an s3://bucket/prefix address.")
+        url = str(Path(url).expanduser().resolve())
+    store = _connect(url)
+    store.check_format()
+    return store
+
+
+def _connect(url: str) -> Store:
+    return _connection(url, tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_"))))
+
+
+@cache
+def _connection(url: str, credentials: object) -> Store:
+    if url.startswith("s3://"):
+        from picmill.store.s3 import S3Store
+
+        return S3Store(url)
+    from picmill.store.folder import FolderStore
+
+    return FolderStore(url)

@@ -1,0 +1,1 @@
+"""Checking, cleaning, copying and forgetting what a store holds."""

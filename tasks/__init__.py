@@ -1,0 +1,1 @@
+"""Prefect tasks: retries, progress and artifacts around thin calls into the library."""
