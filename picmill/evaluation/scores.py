@@ -1,0 +1,191 @@
+"""What a model scored on the test split, and what that score is worth."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from picmill.evaluation.intervals import Interval, accuracy_interval
+from picmill.evaluation.predictions import Predictions
+from picmill.evaluation.wording import counted, percent, span
+
+_BINS = 10
+_TOP_K = (2, 3, 5)
+
+
+class ClassScore(BaseModel):
+    name: str
+    pictures: int
+    predicted: int
+    precision: float  # 0 for a class that was never predicted
+    recall: float  # 0 for a class with no test picture
+    f1: float
+
+
+class Slice(BaseModel):
+    """The test pictures of one year or one source."""
+
+    name: str
+    pictures: int
+    units: int
+    accuracy: float
+    interval: Interval
+    baseline: float
+
+
+class Bin(BaseModel):
+    """The answers given with about the same confidence."""
+
+    pictures: int
+    confidence: float
+    accuracy: float
+
+
+class Scores(BaseModel):
+    """Holds no picture id, URL or group name, so forgetting a picture leaves it as it is."""
+
+    accuracy: float
+    interval: Interval
+    baseline: float  # the accuracy of always answering the test split's commonest class
+    commonest: str
+    verdict: Literal["above_baseline", "inconclusive"]
+    finding: str  # the verdict in words
+    caveats: list[str]
+    sentence: str  # the finding, then the caveats
+    pictures: int
+    units: int
+    balanced_accuracy: float
+    macro_f1: float
+    top_k: dict[int, float]
+    log_loss: float
+    calibration_error: float
+    calibration: list[Bin]
+    one_off: float | None  # right or a neighbour, for ordered classes
+    mse: float | None  # for glyph models
+    classes: list[ClassScore]
+    confusion: list[list[int]]  # true class by predicted class, in the order of `classes`
+    by_year: list[Slice]
+    by_source: list[Slice]
+
+
+def score(
+    predictions: Predictions, *, ordered: Sequence[str] = (), mse: float | None = None, caveats: Sequence[str] = ()
+) -> Scores:
+    whole = _slice("", predictions, np.arange(len(predictions.items)))
+    commonest = predictions.names[np.bincount(predictions.truth).argmax()]
+    above = whole.interval[0] > whole.baseline
+    finding = _finding(whole, commonest, above)
+    classes, confusion = _by_class(predictions, ordered)
+    calibration = _calibration(predictions)
+    given = _given_to_truth(predictions)
+    return Scores(
+        **whole.model_dump(exclude={"name"}),
+        commonest=commonest,
+        verdict="above_baseline" if above else "inconclusive",
+        finding=finding,
+        caveats=list(caveats),
+        sentence=" ".join([finding, *caveats]),
+        balanced_accuracy=float(np.mean([entry.recall for entry in classes if entry.pictures])),
+        macro_f1=float(np.mean([entry.f1 for entry in classes if entry.pictures or entry.predicted])),
+        top_k=_top_k(predictions, given),
+        log_loss=float(-np.log(np.maximum(given.astype(np.float64), np.finfo(np.float64).eps)).mean()),
+        calibration_error=sum(b.pictures * abs(b.accuracy - b.confidence) for b in calibration) / whole.pictures,
+        calibration=calibration,
+        one_off=_one_off(predictions, ordered) if ordered else None,
+        mse=mse,
+        classes=classes,
+        confusion=confusion.tolist(),
+        by_year=_slices(predictions, [item.year for item in predictions.items]),
+        by_source=_slices(predictions, [item.origin for item in predictions.items]),
+    )
+
+
+def _finding(whole: Slice, commonest: str, above: bool) -> str:
+    tested = counted(whole.pictures, "test picture")
+    if whole.units < whole.pictures:
+        tested += f" in {counted(whole.units, 'independent group')}"
+    figure = f"{percent(whole.accuracy)} right on {tested} (95% interval {span(whole.interval)})"
+    guessing = f"always answering “{commonest}” gets {percent(whole.baseline)}"
+    if above:
+        return f"Better than guessing: {figure}, where {guessing}."
+    if whole.baseline == 1:
+        return (
+            f"Inconclusive: {figure}, but all of them are “{commonest}”, so the score cannot tell a model from a guess."
+        )
+    if whole.accuracy <= whole.baseline:
+        return f"Inconclusive: {figure} is no better than guessing, since {guessing}."
+    return f"Inconclusive: {figure} could be luck, since {guessing}."
+
+
+def _slice(name: str, predictions: Predictions, rows: np.ndarray) -> Slice:
+    right, units = predictions.right[rows], predictions.units[rows]
+    return Slice(
+        name=name,
+        pictures=len(rows),
+        units=len(np.unique(units)),
+        accuracy=right.mean(),
+        interval=accuracy_interval(right, units),
+        baseline=np.bincount(predictions.truth[rows]).max() / len(rows),
+    )
+
+
+def _slices(predictions: Predictions, keys: Sequence[str | int | None]) -> list[Slice]:
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows["unknown" if key is None else str(key)].append(row)
+    if list(rows) == ["unknown"]:
+        return []
+    return [_slice(name, predictions, np.array(rows[name])) for name in sorted(rows)]
+
+
+def _by_class(predictions: Predictions, ordered: Sequence[str]) -> tuple[list[ClassScore], np.ndarray]:
+    names, size = predictions.names, len(predictions.names)
+    place = {name: position for position, name in enumerate(ordered)}
+    order = sorted(range(size), key=lambda index: (place.get(names[index], len(place)), names[index]))
+    counts = np.bincount(predictions.truth * size + predictions.guess, minlength=size * size).reshape(size, size)
+    confusion = counts[np.ix_(order, order)]
+    classes = [
+        ClassScore(
+            name=names[index],
+            pictures=actual,
+            predicted=predicted,
+            precision=hits / max(predicted, 1),
+            recall=hits / max(actual, 1),
+            f1=2 * hits / max(actual + predicted, 1),
+        )
+        for index, hits, actual, predicted in zip(
+            order, confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0), strict=True
+        )
+    ]
+    return classes, confusion
+
+
+def _given_to_truth(predictions: Predictions) -> np.ndarray:
+    """The probability of each item's label: 0 for a label that the model does not know."""
+    known = predictions.truth < len(predictions.classes)
+    return predictions.probabilities[np.arange(len(known)), predictions.truth * known] * known
+
+
+def _top_k(predictions: Predictions, given: np.ndarray) -> dict[int, float]:
+    size = len(predictions.classes)
+    # Ties go to the earlier class, as they do for the model's answer.
+    tied_before = (predictions.probabilities == given[:, None]) & (np.arange(size) < predictions.truth[:, None])
+    ahead = ((predictions.probabilities > given[:, None]) | tied_before).sum(axis=1)
+    return {k: float((ahead < k).mean()) for k in _TOP_K if k < size}
+
+
+def _calibration(predictions: Predictions) -> list[Bin]:
+    bins = np.searchsorted(np.linspace(0, 1, _BINS + 1)[1:-1], predictions.confidence)
+    return [
+        Bin(
+            pictures=rows.sum(), confidence=predictions.confidence[rows].mean(), accuracy=predictions.right[rows].mean()
+        )
+        for rows in (bins == number for number in np.unique(bins))
+    ]
+
+
+def _one_off(predictions: Predictions, ordered: Sequence[str]) -> float:
+    place = np.array([ordered.index(name) if name in ordered else np.nan for name in predictions.names])
+    return float((predictions.right | (np.abs(place[predictions.truth] - place[predictions.guess]) <= 1)).mean())
