@@ -1,0 +1,62 @@
+"""Counts and examples of a dataset version, for the pages."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+
+from picmill.dataset.item import SIDES, Item
+from picmill.reasons import Reason
+
+SIDE_NAMES = {"train": "training", "val": "validation", "test": "test"}
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The kept pictures of one class, year or source."""
+
+    name: str
+    sides: list[int]  # in the order of SIDES
+
+    @property
+    def total(self) -> int:
+        return sum(self.sides)
+
+
+def tally(items: Sequence[Item], key: Callable[[Item], object]) -> list[Tally]:
+    counts = Counter((key(item), item.split) for item in items if item.kept)
+    values = sorted({value for value, _ in counts}, key=lambda value: (value is None, str(value)))
+    return [Tally("unknown" if v is None else str(v), [counts[v, side] for side in SIDES]) for v in values]
+
+
+def drops(items: Sequence[Item]) -> list[tuple[Reason, int]]:
+    return Counter(item.reason for item in items if item.reason).most_common()
+
+
+def samples(items: Sequence[Item], most: int) -> list[Item]:
+    """Kept pictures, dealt from the classes in turn. Ids are hashes, so the lowest are a fair and steady sample."""
+    by_class = defaultdict(list)
+    for item in sorted((item for item in items if item.kept and item.picture), key=lambda item: str(item.picture)):
+        by_class[str(item.label)].append(item)
+    dealt = chain.from_iterable(zip_longest(*(by_class[name] for name in sorted(by_class))))
+    return sorted(islice(filter(None, dealt), most), key=lambda item: str(item.label))
+
+
+def clusters(items: Sequence[Item]) -> list[list[Item]]:
+    """The sets of copies, unsettled conflicts first, then those across sides, then the largest. Kept copies lead."""
+    members = defaultdict(list)
+    for item in items:
+        if item.cluster and item.picture:
+            members[item.cluster].append(item)
+    found = [sorted(copies, key=lambda item: not item.kept) for copies in members.values() if len(copies) > 1]
+    return sorted(found, key=lambda c: (not in_conflict(c), len({item.side for item in c}) < 2, -len(c), c[0].cluster))
+
+
+def in_conflict(copies: Sequence[Item]) -> bool:
+    return len({item.label for item in copies if item.label and item.reason is not Reason.REVIEWED}) > 1
+
+
+def fate(item: Item) -> str:
+    if item.reason:
+        return f"dropped: {item.reason.replace('_', ' ')}"
+    return SIDE_NAMES[item.split] if item.split else "kept"

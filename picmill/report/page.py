@@ -1,0 +1,145 @@
+"""A model's report: one HTML file that works offline."""
+
+import json
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from picmill.dataset.item import Item
+from picmill.evaluation.audit import audit
+from picmill.evaluation.gate import Decision
+from picmill.evaluation.predictions import Predictions
+from picmill.evaluation.scores import Scores
+from picmill.evaluation.wording import percent
+from picmill.report import inventory, plots
+from picmill.report.markup import Pictures, data_address, render, thumbnails
+
+_SAMPLES, _MISTAKES, _CLUSTERS, _COPIES, _PAIRS = 24, 16, 6, 4, 8
+
+
+@dataclass(frozen=True)
+class Content:
+    name: str
+    dataset_version: str
+    model_version: str
+    items: Sequence[Item]
+    predictions: Predictions
+    scores: Scores
+    decision: Decision
+    history: list[dict[str, float]]  # a row for each epoch, or for each strength that a fitted head tried
+    plan_title: str
+    plan_why: str
+    seconds: float  # of training
+    settings: dict[str, Any]  # the recipe
+    versions: dict[str, str]
+    notes: list[str]
+    faces: bool
+    generated: bool  # the pictures are the demo's
+    previous: tuple[str, Scores] | None  # the version and scores of the model that was current
+    folds: list[float]  # cross-validation accuracies
+    refit: str | None  # the version of the refit model that carries this score
+    sheet: bytes | None  # a PNG of glyphs, before and after
+    pictures: Pictures
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class _Mistake:
+    item: Item
+    guess: str
+    confidence: float
+
+
+def render_report(content: Content) -> str:
+    items, scores = content.items, content.scores
+    samples, clusters = inventory.samples(items, _SAMPLES), inventory.clusters(items)
+    shown = [(copies[:_COPIES], len(copies), inventory.in_conflict(copies)) for copies in clusters[:_CLUSTERS]]
+    mistakes = _mistakes(content.predictions)
+    pictured = chain(samples, (mistake.item for mistake in mistakes), *(copies for copies, _, _ in shown))
+    kept = [item for item in items if item.kept]
+    return render(
+        "report.html",
+        content=content,
+        scores=scores,
+        figures=figures(content),
+        audit=audit(items),
+        kept=len(kept),
+        sides=Counter(item.split for item in kept),
+        side_names=inventory.SIDE_NAMES,
+        drops=inventory.drops(items),
+        classes=inventory.tally(kept, lambda item: item.label),
+        years=inventory.tally(kept, lambda item: item.year) if any(item.year for item in kept) else [],
+        sources=inventory.tally(kept, lambda item: item.origin),
+        licences=Counter(item.licence or "not stated" for item in kept).most_common(),
+        flags=Counter(flag for item in kept for flag in item.flags).most_common(),
+        samples=samples,
+        clusters=shown,
+        cluster_count=len(clusters),
+        conflict_count=sum(map(inventory.in_conflict, clusters)),
+        fate=inventory.fate,
+        curves=plots.learning_curves(content.history),
+        calibration=plots.calibration(scores),
+        confusion=plots.confusion(scores),
+        most_confused=plots.MOST_CONFUSED,
+        pairs=_confused_pairs(scores),
+        mistakes=mistakes,
+        sheet=content.sheet and data_address(content.sheet, "image/png"),
+        settings=json.dumps(content.settings, indent=2, ensure_ascii=False, default=str),
+        thumbnails=thumbnails(pictured, content.pictures, side=160),
+    )
+
+
+def figures(content: Content) -> list[Figure]:
+    """The scores that stand beside accuracy."""
+    scores = content.scores
+    tested = sum(entry.pictures > 0 for entry in scores.classes)
+    shown = [
+        Figure("Balanced accuracy", percent(scores.balanced_accuracy), f"guessing gets {percent(1 / tested)}"),
+        Figure("Macro F1", f"{scores.macro_f1:.3f}", "every class counts alike"),
+    ]
+    if scores.top_k:
+        k = max(k for k in scores.top_k if k == 2 or 2 * k <= len(content.predictions.classes))
+        guessing = sum(sorted(entry.pictures for entry in scores.classes)[-k:]) / scores.pictures
+        shown.append(Figure(f"Top-{k} accuracy", percent(scores.top_k[k]), f"guessing gets {percent(guessing)}"))
+    if scores.one_off is not None:
+        shown.append(Figure("One-off accuracy", percent(scores.one_off), "right, or the next class"))
+    shares = np.array([entry.pictures for entry in scores.classes if entry.pictures]) / scores.pictures
+    shown += [
+        Figure("Log loss", f"{scores.log_loss:.3f}", f"guessing gets {shares @ np.log(1 / shares):.3f}"),
+        Figure("Calibration error", percent(scores.calibration_error), "confidence against accuracy"),
+    ]
+    if scores.mse is not None:
+        shown.append(Figure("Mean squared error", f"{scores.mse:.3g}", "drawn against true glyph"))
+    if content.folds:
+        each = ", ".join(map(percent, content.folds))
+        shown.append(Figure(f"Mean of {len(content.folds)} folds", percent(statistics.fmean(content.folds)), each))
+    return shown
+
+
+def _mistakes(predictions: Predictions) -> list[_Mistake]:
+    """The most confident, one from each unit, so that one person cannot fill the sheet."""
+    wrong = np.flatnonzero(~predictions.right)
+    wrong = wrong[np.argsort(-predictions.confidence[wrong], kind="stable")]
+    firsts = np.sort(np.unique(predictions.units[wrong], return_index=True)[1])
+    return [
+        _Mistake(predictions.items[row], predictions.classes[predictions.guess[row]], predictions.confidence[row])
+        for row in wrong[firsts[:_MISTAKES]]
+    ]
+
+
+def _confused_pairs(scores: Scores) -> list[tuple[str, str, int]]:
+    counts = np.array(scores.confusion)
+    np.fill_diagonal(counts, 0)
+    pairs = sorted(zip(*np.nonzero(counts), strict=True), key=lambda pair: -counts[pair])[:_PAIRS]
+    return [(scores.classes[true].name, scores.classes[guess].name, int(counts[true, guess])) for true, guess in pairs]
