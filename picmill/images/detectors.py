@@ -1,0 +1,114 @@
+"""The face detectors. Each takes a picture already reduced for searching, and is for one thread only."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from picmill.errors import RunError, UserError
+from picmill.hashing import sha256
+from picmill.recipe.pictures import Faces
+
+YUNET_REPOSITORY = "opencv/face_detection_yunet"
+YUNET_FILE = "face_detection_yunet_2023mar.onnx"
+YUNET_REVISION = "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310"
+YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
+
+_REMEDY = (
+    f"Get {YUNET_FILE} from https://huggingface.co/{YUNET_REPOSITORY} and set PICMILL_FACE_MODEL to its path, "
+    "or put `faces: {detector: haar}` in the recipe."
+)
+_STRIDE = 32  # YuNet's coarsest grid
+
+# Pictures are handled in parallel, which is faster than dividing each among the cores.
+cv2.setNumThreads(1)
+
+
+@dataclass(frozen=True)
+class Face:
+    x: float
+    y: float
+    width: float
+    height: float
+    tilt: float  # of the line through the eyes, in radians clockwise
+
+    def scaled(self, factor: float) -> "Face":
+        return Face(self.x * factor, self.y * factor, self.width * factor, self.height * factor, self.tilt)
+
+
+def yunet_model() -> bytes:
+    """The checked weights, from PICMILL_FACE_MODEL or else from Hugging Face's cache or site."""
+    if given := os.environ.get("PICMILL_FACE_MODEL"):
+        try:
+            model = Path(given).expanduser().read_bytes()
+        except OSError as error:
+            raise UserError(
+                f"PICMILL_FACE_MODEL names {given}, which cannot be read: {error.strerror}. {_REMEDY}"
+            ) from None
+        if sha256(model) != YUNET_SHA256:
+            raise UserError(f"PICMILL_FACE_MODEL names {given}, whose checksum is not YuNet's. {_REMEDY}")
+        return model
+    import huggingface_hub
+
+    try:
+        path = huggingface_hub.hf_hub_download(YUNET_REPOSITORY, YUNET_FILE, revision=YUNET_REVISION)
+    except Exception as error:  # the hub client passes on the errors of whichever HTTP library it uses
+        raise RunError(
+            f"The YuNet face detector could not be downloaded ({type(error).__name__}). {_REMEDY}"
+        ) from error
+    model = Path(path).read_bytes()
+    if sha256(model) != YUNET_SHA256:
+        raise RunError(
+            f"The downloaded face detector {path} has the wrong checksum. Delete it and try again. {_REMEDY}"
+        )
+    return model
+
+
+class YuNet:
+    def __init__(self, settings: Faces, model: bytes) -> None:
+        self._network = cv2.FaceDetectorYN.create(
+            "onnx", np.frombuffer(model, np.uint8), np.empty(0, np.uint8), (_STRIDE, _STRIDE), settings.confidence
+        )
+
+    def detect(self, image: Image.Image) -> list[Face]:
+        width, height = (-(-side // _STRIDE) * _STRIDE for side in image.size)
+        padded = np.asarray(image.convert("RGB").crop((0, 0, width, height)))
+        self._network.setInputSize((width, height))
+        _, rows = self._network.detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))
+        found = [] if rows is None else rows.tolist()
+        return [Face(x, y, w, h, math.atan2(y2 - y1, x2 - x1)) for x, y, w, h, x1, y1, x2, y2, *_ in found]
+
+
+class Haar:
+    def __init__(self, settings: Faces) -> None:
+        self._settings = settings
+        self._faces = _cascade("frontalface_alt2")
+        self._eyes = _cascade("eye") if settings.align else None
+
+    def detect(self, image: Image.Image) -> list[Face]:
+        grey = np.asarray(image.convert("L"))
+        boxes = self._faces.detectMultiScale(grey, scaleFactor=1.1, minNeighbors=self._settings.neighbours)
+        return [Face(x, y, w, h, self._tilt(grey[y : y + h, x : x + w])) for x, y, w, h in np.array(boxes).tolist()]
+
+    def _tilt(self, face: np.ndarray) -> float:
+        """Level, unless an eye is found in each half of the upper face."""
+        if self._eyes is None:
+            return 0.0
+        upper = cv2.resize(face, (160, 160))[16:96]
+        eyes = sorted((x + w / 2, y + h / 2) for x, y, w, h in self._eyes.detectMultiScale(upper, minSize=(24, 24)))
+        if len(eyes) != 2 or not eyes[0][0] < 70 < 90 < eyes[1][0]:
+            return 0.0
+        return math.atan2(eyes[1][1] - eyes[0][1], eyes[1][0] - eyes[0][0])
+
+
+def _cascade(name: str) -> "cv2.CascadeClassifier":
+    if not hasattr(cv2, "CascadeClassifier"):
+        raise UserError(
+            "This OpenCV has no Haar cascades: another OpenCV package has overwritten picmill's. "
+            "Uninstall every opencv-* package, then install opencv-contrib-python-headless."
+        )
+    return cv2.CascadeClassifier(str(Path(cv2.__file__).parent / "data" / f"haarcascade_{name}.xml"))
