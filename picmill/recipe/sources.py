@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from picmill.reasons import Reason
 from picmill.recipe.base import Location, Pattern, Section
 
 
@@ -180,6 +181,8 @@ class Adience(Named):
     """`groups` is child, young, middle_aged and old. `ranges` is the eight ranges that published scores use."""
     test_fold: int = Field(0, ge=0, le=4)
     """The fold that is the test split."""
+    encoding: Encoding = "utf-8-sig"
+    """The fold files' encoding."""
 
 
 class Search(Remote):
@@ -228,6 +231,11 @@ class Search(Remote):
         if self.min_size and self.max_size and self.min_size > self.max_size:
             raise ValueError("`min_size` is above `max_size`")
         return self
+
+    def size_fault(self, width: int, height: int) -> Reason | None:
+        if self.min_size and min(width, height) < self.min_size:
+            return Reason.TOO_SMALL
+        return Reason.TOO_LARGE if self.max_size and max(width, height) > self.max_size else None
 
 
 Source = Annotated[Folder | Portal | Urls | Search | Table | Idx | Adience, Field(discriminator="kind")]

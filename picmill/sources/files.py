@@ -101,6 +101,11 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         raise UserError(f"Cannot read {path}: {error}. Check that it is a whole, readable file.") from None
 
 
+def bad_row(path: Path, line: int, detail: str) -> Input:
+    place = f"{path}#{line}"
+    return Input(source=place, key=place, reason=Reason.BAD_ROW, detail=detail)
+
+
 def grey_picture(width: int, height: int, pixels: bytes) -> bytes:
     """A binary PGM file."""
     return b"P5\n%d %d\n255\n%b" % (width, height, pixels)

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import PurePath
 from urllib.parse import urlsplit
 
+from picmill.reasons import Reason
 from picmill.recipe.sources import Portal, Search, Source, Urls
 from picmill.sources.listing import Context, Input
 
@@ -41,3 +42,8 @@ def describe(source: Source) -> str:
 
 def is_remote(source: Source) -> bool:
     return isinstance(source, Portal | Search | Urls)
+
+
+def size_fault(source: Source, width: int, height: int) -> Reason | None:
+    """Why a decoded picture is outside the sizes that its source asks for. Result pages do not tell sizes."""
+    return source.size_fault(width, height) if isinstance(source, Search) else None

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from picmill.reasons import Reason, Unusable
@@ -124,7 +125,6 @@ class _Sweep:
 
     def _deliver(self, result: Result | Exception) -> None:
         while not self._stop.is_set():
-            try:
-                return self.results.put(result, timeout=TICK_SECONDS)
-            except queue.Full:
-                continue
+            with suppress(queue.Full):
+                self.results.put(result, timeout=TICK_SECONDS)
+                break

@@ -13,6 +13,7 @@ FIRST_CONNECTS = 3  # failures in a row before giving up on a host that has neve
 LATER_CONNECTS = 10  # and on one that has, which comes to about a minute
 STUCK_URLS = 10  # different URLs in a row that time out or are told to come back later
 FAILING_URLS = 20  # different URLs in a row that fail in any passing way, after which each gets one try
+REPLY_SECONDS = 0.05
 
 
 class Stopped(Exception):
@@ -37,9 +38,11 @@ class Host:
     def draw_delay(self) -> float:
         return max(self._floor, random.uniform(*self._crawl.delay_range))
 
-    @property
-    def mean_delay(self) -> float:
-        return max(self._floor, sum(self._crawl.delay_range) / 2)
+    def seconds_for(self, requests: int) -> float:
+        """An estimate that counts the delays and a nominal time for each reply."""
+        delay = max(self._floor, sum(self._crawl.delay_range) / 2)
+        lanes = self._crawl.per_host
+        return requests * (delay + REPLY_SECONDS if lanes == 1 else max(delay, REPLY_SECONDS / lanes))
 
     @property
     def worth_retrying(self) -> bool:

@@ -1,0 +1,139 @@
+"""Pictures that a search engine finds for each class's keywords."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+from urllib.parse import unquote
+
+from picmill import progress
+from picmill.errors import RunError, UserError
+from picmill.reasons import Reason, Unusable
+from picmill.recipe.sources import Search
+from picmill.sources.listing import Context, Input
+from picmill.sources.naming import Namer
+from picmill.sources.results import Hit, Refused
+from picmill.web.urls import host_of, key_of, without_login
+
+# The module with a function of the engine's name, which yields one keyword's pages of hits.
+ENGINES = {"wikimedia": "apis", "openverse": "apis", "bing": "scraped", "baidu": "scraped", "google": "scraped"}
+IDLE_PAGES = 2  # in a row with nothing new end a keyword
+
+
+def list_inputs(source: Search, context: Context) -> Iterator[Input]:
+    namer = Namer(source)
+    inputs: list[Input] = []
+    with progress.step(f"Searching {source.engine}", len(source.classes)) as advance:
+        for label, keywords in source.classes.items():
+            for each in _class_inputs(source, context, label, list(dict.fromkeys(keywords))):
+                inputs.append(replace(each, **namer.names(unquote(each.source), source.engine, label=label)))
+            advance(1)
+    namer.finish(context, f"the results from {source.engine}", private=True)
+    if source.engine == "openverse":
+        context.notes.append("Made using the Openverse API, and not endorsed or certified by Openverse.")
+    yield from inputs
+
+
+def _class_inputs(source: Search, context: Context, label: str, keywords: list[str]) -> list[Input]:
+    searches = [_Keyword(source, context, label, keyword) for keyword in keywords]
+    found: dict[str, Input] = {}
+    usable = 0
+    for at, search in enumerate(searches):
+        usable += search.take(found, -(-(source.count - usable) // (len(searches) - at)))
+    for search in searches:  # those with more to give make up for those that ran short
+        usable += search.take(found, source.count - usable)
+    if not usable:
+        raise RunError(
+            f"{source.engine} found no pictures for the class {label} ({', '.join(keywords)}). "
+            "Try other keywords, looser filters or another engine."
+        )
+    if usable < source.count:
+        context.notes.append(f"{source.engine} found {usable:,} of the {source.count:,} pictures wanted for {label}.")
+    return list(found.values())
+
+
+class _Keyword:
+    """One keyword's results, from memory or from the engine, read only as far as they are needed."""
+
+    def __init__(self, source: Search, context: Context, label: str, keyword: str) -> None:
+        self._source, self._context, self._keyword = source, context, keyword
+        self._name = f"{label}: {keyword}"
+        known = context.memory.recall(self._name)
+        self._before = list(known.inputs) if known else []
+        self._read: list[Input] = []
+        self._asking = not known or known.failed or (context.refresh and not known.current)
+        self._results = self._ask() if self._asking else iter(self._before)
+
+    def take(self, found: dict[str, Input], wanted: int) -> int:
+        """Adds up to `wanted` usable pictures that `found` lacks, and says how many."""
+        taken, had = 0, len(self._read)
+        while taken < wanted and (each := next(self._results, None)):
+            if each.key not in found:
+                found[each.key] = each
+                taken += not each.reason
+        if self._asking and wanted > 0 and (not had or len(self._read) > had):
+            self._context.memory.remember(self._name, self._read)
+        return taken
+
+    def _ask(self) -> Iterator[Input]:
+        seen = set()
+        try:
+            for each in self._inputs():
+                self._read.append(each)
+                seen.add(each.key)
+                yield each
+        except (Unusable, Refused) as failure:
+            error = self._error(failure)
+            if not self._before:
+                raise error from None
+            self._context.notes.append(f"{error} Its earlier results were kept.")
+        # An engine that now fails, or finds less, does not take away what it found before.
+        for each in self._before:
+            if each.key not in seen:
+                self._read.append(each)
+                yield each
+
+    def _inputs(self) -> Iterator[Input]:
+        source = self._source
+        engine = getattr(import_module(f"picmill.sources.{ENGINES[source.engine]}"), source.engine)
+        seen: set[str] = set()
+        idle = 0
+        try:
+            for hits in engine(self._context.client(), source, self._keyword):
+                idle += 1
+                for hit in hits:
+                    if hit.url not in seen:
+                        seen.add(hit.url)
+                        idle = 0
+                        if hit.wanted:
+                            yield _input(hit, source)
+                if idle >= IDLE_PAGES:
+                    return
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            raise Refused(f"its reply is not in the form that picmill knows ({type(error).__name__})") from None
+
+    def _error(self, failure: Exception) -> Exception:
+        engine = self._source.engine
+        if isinstance(failure, Unusable) and failure.reason is Reason.ROBOTS and not failure.passing:
+            return UserError(
+                f"The robots.txt of {engine} bars crawlers from its result pages. Use engine: wikimedia or openverse, "
+                "which have APIs. If you have permission to read those pages, set ignore_robots: true on this source."
+            )
+        return RunError(
+            f"The search for {self._keyword!r} on {engine} failed: {str(failure)[:200]}. "
+            "Run again later, which keeps the keywords already read, or use another engine."
+        )
+
+
+def _input(hit: Hit, source: Search) -> Input:
+    url = without_login(hit.url)
+    reason = None if host_of(url) else Reason.BAD_URL
+    if source.licences and hit.licence_code not in source.licences:
+        reason = Reason.LICENCE
+    return Input(
+        source=url,
+        key=key_of(url, source.cache_buster),
+        page=hit.page if hit.page and host_of(hit.page) else None,
+        licence=hit.licence,
+        author=hit.author,
+        reason=reason,
+    )
