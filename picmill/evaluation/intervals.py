@@ -18,7 +18,7 @@ def accuracy_interval(right: np.ndarray, units: np.ndarray) -> Interval:
     observations = _effective_size(hits, sizes, accuracy)
     wins, losses = accuracy * observations, (1 - accuracy) * observations
     # Jeffreys' interval, except next to a perfect score, where it covers too rarely and Clopper-Pearson's takes over.
-    extra = max(0.5, 1 - min(wins, losses) / 8)
+    extra = max(0.5, 1 - min(wins, losses) / 4)
     low = betaincinv(wins + 1 - extra, losses + extra, _TAIL) if wins else 0.0
     high = betaincinv(wins + extra, losses + 1 - extra, 1 - _TAIL) if losses else 1.0
     return float(low), float(high)
@@ -27,7 +27,7 @@ def accuracy_interval(right: np.ndarray, units: np.ndarray) -> Interval:
 def paired_interval(gains: np.ndarray, units: np.ndarray) -> Interval:
     """For the mean of `gains`: 1 where only one model is right, -1 where only the other is, else 0.
 
-    Bonett and Price's adjusted interval, by unit: one imagined unit for each model keeps it open when they never differ.
+    Bonett and Price's adjusted interval, by unit. An imagined unit won by each model keeps it from closing to a point.
     """
     totals, sizes = _by_unit(gains, units)
     difference, typical = totals.sum() / sizes.sum(), _typical_size(sizes)

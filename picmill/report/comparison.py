@@ -75,7 +75,7 @@ def _scatter(ranked: list[Contender], title: str, values: list[float]) -> Markup
         colour = BLUE if place == 1 else MUTED
         parts += [
             frame.line([(x, end) for end in entry.interval], colour, opacity=0.5),
-            frame.dot(x, entry.accuracy, colour, 10),
-            text(str(place), frame.x(x), frame.y(entry.accuracy), fill="#fff", font_weight=600),
+            frame.dot(x, entry.accuracy, colour, 5, entry.title),
+            text(str(place), frame.x(x) + 9, frame.y(entry.accuracy), "start", colour, font_weight=700),
         ]
     return drawing(f"Validation accuracy by {title}", parts)

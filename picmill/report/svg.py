@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 INK, MUTED, RULE, PALE = "#1b2430", "#5d6877", "#e3e7ec", "#a9b3c0"
-BLUE, AMBER, RED = "#2563c9", "#c26a06", "#cf4534"
+BLUE, RED = "#2563c9", "#cf4534"
 _FONT = "-apple-system, 'Segoe UI', Roboto, 'Noto Sans', 'Liberation Sans', sans-serif"
 
 WIDTH, HEIGHT = 420, 290
