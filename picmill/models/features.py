@@ -1,0 +1,141 @@
+"""A frozen backbone's features: through OpenVINO on a CPU, and through Keras on a GPU.
+
+The cache holds each backbone as a Keras file, named by the plan, and its OpenVINO form, named by that file's content.
+Once both are there, nothing on the CPU's path imports Keras.
+"""
+
+import hashlib
+import os
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from picmill import machine
+from picmill.models import hardware, weights
+from picmill.models.card import BACKBONE
+from picmill.models.pictures import ahead, batches, exact_square, in_steady_batches, square
+from picmill.models.plan import Plan
+
+# Starting a GPU takes longer than a CPU needs for this many pictures.
+_WORTH_A_GPU = 128
+_GPU_BATCH = 128
+
+_lock = threading.Lock()
+_extractors: dict[Path, "Extractor"] = {}
+
+
+def extractor(plan: Plan) -> "Extractor":
+    folder = _made_once(machine.cache_folder("backbones") / plan.features_key, partial(_save_backbone, plan))
+    return extractor_of(folder / BACKBONE, (folder / "sha256").read_text(), plan.size)
+
+
+def extractor_of(file: Path, digest: str, size: int) -> "Extractor":
+    """For the backbone saved in `file`, whose SHA-256 is `digest`."""
+    converted = machine.cache_folder("openvino") / digest[:32]
+    with _lock:
+        if converted not in _extractors or not _extractors[converted].file.exists():
+            _extractors[converted] = Extractor(file, digest, size, converted)
+        return _extractors[converted]
+
+
+class Extractor:
+    def __init__(self, file: Path, digest: str, size: int, converted: Path) -> None:
+        self.file, self.digest, self._size, self._converted = file, digest, size, converted
+        # One call already fills the machine, so callers take turns.
+        self._turn = threading.Lock()
+        self._on_cpu: dict[tuple[str, bool], Any] = {}
+        self._on_gpu: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
+
+    def embed(self, pictures: Sequence[bytes], exact: bool) -> np.ndarray:
+        """float32[pictures, features]. Unless `exact`, it may be computed in 16 bits."""
+        if not len(pictures):
+            return np.zeros((0, 0), np.float32)
+        read = partial(exact_square if exact else square, size=self._size)
+        with self._turn:
+            if (self._on_gpu or len(pictures) >= _WORTH_A_GPU) and hardware.gpus():
+                return self._embed_on_gpu(pictures, read, exact)
+            return self._embed_on_cpu(pictures, read, exact)
+
+    def _embed_on_cpu(self, pictures: Sequence[bytes], read: Callable[[bytes], np.ndarray], exact: bool) -> np.ndarray:
+        """A picture at a time on each core: as fast as batches, and no picture's result depends on another."""
+        precision = "bf16" if not exact and hardware.cpu_has_bfloat16() else "f32"
+        side_by_side = len(pictures) >= machine.cores()
+        if (precision, side_by_side) not in self._on_cpu:
+            self._on_cpu[precision, side_by_side] = self._compiled(precision, side_by_side)
+        compiled = self._on_cpu[precision, side_by_side]
+        mine = threading.local()
+
+        def one(row: int) -> np.ndarray:
+            if not hasattr(mine, "request"):
+                mine.request = compiled.create_infer_request()
+            return np.array(mine.request.infer(read(pictures[row])[None].astype(np.float32, copy=False))[0][0])
+
+        return np.stack(list(ahead(one, range(len(pictures)), machine.cores() if side_by_side else 1)))
+
+    def _compiled(self, precision: str, side_by_side: bool) -> Any:
+        import openvino
+
+        core = openvino.Core()
+        model = core.read_model(_made_once(self._converted, self._convert) / "model.xml")
+        model.reshape([1, self._size, self._size, 3])
+        settings = {
+            "INFERENCE_PRECISION_HINT": precision,
+            "NUM_STREAMS": machine.cores() if side_by_side else 1,
+            "INFERENCE_NUM_THREADS": machine.cores(),
+            "ENABLE_HYPER_THREADING": True,
+            "ENABLE_CPU_PINNING": False,
+        }
+        return core.compile_model(model, "CPU", settings)
+
+    def _convert(self, folder: Path) -> None:
+        from picmill.models.conversion import convert
+
+        convert(self.file, folder / "model.xml")
+
+    def _embed_on_gpu(self, pictures: Sequence[bytes], read: Callable[[bytes], np.ndarray], exact: bool) -> np.ndarray:
+        from picmill.models import devices
+
+        if exact not in self._on_gpu:
+            self._on_gpu[exact] = devices.runner(self.file, exact, "float32" if exact else "uint8")
+        return in_steady_batches(self._on_gpu[exact], batches(pictures, read, _GPU_BATCH), _GPU_BATCH)
+
+
+def _made_once(folder: Path, make: Callable[[Path], None]) -> Path:
+    """Fills `folder` unless it exists. Other processes wait for it, and never see it half made."""
+    if not folder.exists():
+        from filelock import FileLock
+
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                unfinished = Path(f"{folder}.partial")
+                shutil.rmtree(unfinished, ignore_errors=True)
+                unfinished.mkdir()
+                make(unfinished)
+                unfinished.rename(folder)
+    return folder
+
+
+def _save_backbone(plan: Plan, folder: Path) -> None:
+    weights.ensure_fetched(plan.network)
+    from picmill.models import backbones, devices
+
+    with devices.building():
+        backbones.frozen_backbone(plan.network, plan.size).save(folder / BACKBONE)
+    with (folder / BACKBONE).open("rb") as file:
+        (folder / "sha256").write_text(hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def place_backbone(plan: Plan, folder: Path) -> str:
+    """Puts the plan's backbone into a model's folder, and returns its SHA-256."""
+    source, target = extractor(plan), folder / BACKBONE
+    target.unlink(missing_ok=True)
+    try:
+        os.link(source.file, target)
+    except OSError:
+        shutil.copyfile(source.file, target)
+    return source.digest

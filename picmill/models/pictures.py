@@ -1,0 +1,70 @@
+"""Encoded pictures to the arrays that networks take."""
+
+import io
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from picmill import machine
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Reader = Callable[[bytes], np.ndarray]
+
+
+def square(picture: bytes, size: int, channels: int = 3) -> np.ndarray:
+    """The whole picture squeezed to uint8[size, size, channels]."""
+    image: Image.Image = Image.open(io.BytesIO(picture))
+    mode = "RGB" if channels == 3 else "L"
+    if image.mode != mode:
+        image = image.convert(mode)
+    if image.size != (size, size):
+        image = image.resize((size, size), Image.Resampling.BILINEAR)
+    return np.asarray(image).reshape(size, size, channels)
+
+
+def exact_square(picture: bytes, size: int) -> np.ndarray:
+    """Like `square` in RGB, but unrounded: what the Resizing layer of an exported model computes."""
+    image = Image.open(io.BytesIO(picture))
+    bands = (image if image.mode == "L" else image.convert("RGB")).split()
+    resized = [np.asarray(band.convert("F").resize((size, size), Image.Resampling.BILINEAR)) for band in bands]
+    return np.stack(resized * (3 // len(resized)), axis=-1)
+
+
+def ahead(make: Callable[[T], R], jobs: Iterable[T], threads: int | None = None) -> Iterator[R]:
+    """Like `map`, but on threads that stay a bounded way ahead of the consumer."""
+    threads = threads or machine.cores()
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for job in jobs:
+            pending.append(pool.submit(make, job))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def runs(count: int, length: int) -> list[range]:
+    return [range(start, min(start + length, count)) for start in range(0, count, length)]
+
+
+def stacked(pictures: Sequence[bytes], read: Reader, rows: Iterable[int]) -> np.ndarray:
+    return np.stack([read(pictures[row]) for row in rows])
+
+
+def batches(pictures: Sequence[bytes], read: Reader, length: int) -> Iterator[np.ndarray]:
+    return ahead(lambda rows: stacked(pictures, read, rows), runs(len(pictures), length))
+
+
+def in_steady_batches(run: Callable[[np.ndarray], np.ndarray], arrays: Iterable[np.ndarray], length: int) -> np.ndarray:
+    """Runs a network over batches, padding short ones to `length` so that it is compiled only once."""
+    outputs = []
+    for batch in arrays:
+        padded = batch if len(batch) == length else np.resize(batch, (length, *batch.shape[1:]))
+        outputs.append(np.asarray(run(padded), np.float32)[: len(batch)])
+    return np.concatenate(outputs)
