@@ -5,7 +5,7 @@ from pathlib import Path
 
 import keras
 
-from picmill.models.processes import in_tensorflow_process
+from picmill.models.frameworks import in_tensorflow_process
 
 
 def convert(source: Path, target: Path) -> None:

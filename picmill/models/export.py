@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from picmill.errors import RunError, UserError
+from picmill.models.frameworks import in_tensorflow_process
 from picmill.models.predictor import Predictor
-from picmill.models.processes import in_tensorflow_process
 
 _NEEDS = {".keras": (), ".onnx": ("tf2onnx", "onnxruntime"), ".tflite": ("ai_edge_litert",), "": ()}
 _TOLERANCE = 2e-3

@@ -18,6 +18,7 @@ import numpy as np
 from picmill import machine
 from picmill.models import hardware, weights
 from picmill.models.card import BACKBONE
+from picmill.models.frameworks import start_keras
 from picmill.models.pictures import ahead, batches, exact_square, in_steady_batches, square
 from picmill.models.plan import Plan
 
@@ -93,6 +94,7 @@ class Extractor:
         return core.compile_model(model, "CPU", settings)
 
     def _convert(self, folder: Path) -> None:
+        start_keras()
         from picmill.models.conversion import convert
 
         convert(self.file, folder / "model.xml")
@@ -122,6 +124,7 @@ def _made_once(folder: Path, make: Callable[[Path], None]) -> Path:
 
 def _save_backbone(plan: Plan, folder: Path) -> None:
     weights.ensure_fetched(plan.network)
+    start_keras()
     from picmill.models import backbones, devices
 
     with devices.building():

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,9 @@ from picmill.models.pictures import in_steady_batches
 from picmill.models.plan import Plan
 
 log = logging.getLogger(__name__)
+
+# An epoch is meant to end when its generator does.
+warnings.filterwarnings("ignore", "Your input ran out of data")
 
 # Divides squared distances to the glyphs, as a share of the mean distance between two glyphs, to make scores of them.
 _GLYPH_SPREAD = 0.1
@@ -150,7 +154,6 @@ class _Run:
                 if time.monotonic() > deadline:
                     return
 
-        # Keras warns of a generator that ends before the steps it was promised, so it is promised none.
         fitted = self.trainer.fit(batches(), shuffle=False, verbose=0).history
         row = {"epoch": float(number), "loss": float(fitted["loss"][0]), "accuracy": float(fitted["accuracy"][0])}
         if not math.isfinite(row["loss"]):

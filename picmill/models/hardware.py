@@ -4,6 +4,8 @@ import os
 from functools import cache
 from pathlib import Path
 
+from picmill.models.frameworks import start_keras
+
 # The second is how WSL exposes a GPU.
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")
 
@@ -13,6 +15,7 @@ def gpus() -> int:
     """The number of GPUs that Keras' backend can use."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not any(Path(file).exists() for file in _DRIVER_FILES):
         return 0
+    start_keras()
     import keras
 
     try:

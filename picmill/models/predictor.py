@@ -12,6 +12,7 @@ from picmill.models import glyphs
 from picmill.models.calibration import softmax
 from picmill.models.card import BACKBONE, GLYPHS, HEAD, NETWORK, Card
 from picmill.models.features import extractor_of
+from picmill.models.frameworks import start_keras
 from picmill.models.pictures import batches, exact_square, in_steady_batches
 
 _PIXELS_A_BATCH = 2**19
@@ -60,6 +61,7 @@ class Predictor:
 
     @cached_property
     def _network(self) -> Callable[[np.ndarray], np.ndarray]:
+        start_keras()
         from picmill.models import devices
 
         return devices.runner(self._folder / NETWORK, exact=True)

@@ -8,6 +8,7 @@ import numpy as np
 from picmill.errors import UserError
 from picmill.models import weights
 from picmill.models.examples import Examples, History, Trained
+from picmill.models.frameworks import start_keras
 from picmill.models.plan import Plan
 
 __all__ = ["Examples", "Trained", "refit", "train"]
@@ -68,6 +69,7 @@ def _fit(
 
         return fit_head(plan, classes, train, val, folder, chosen)
     weights.ensure_fetched(plan.network)
+    start_keras()
     from picmill.models.fitting import fit_network
 
     work.mkdir(parents=True, exist_ok=True)
