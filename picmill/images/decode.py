@@ -177,10 +177,10 @@ def _plain(image: Image.Image, to_srgb: ImageCms.ImageCmsTransform | None) -> Im
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    """Deep grey, scaled from the narrowest usual range that holds it: sensors put 10 to 14 bits in 16-bit files."""
+    """Deep grey, scaled from the narrowest usual range that holds it: sensors put 12 bits in 16-bit files."""
     values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0).clip(0)
     top = float(values.max())
-    white = next((white for white in (1, 255, 1023, 4095, 16383, 65535) if top <= white), top)
+    white = next((white for white in (1, 255, 4095, 65535) if top <= white), top)
     grey = np.rint(values * (255 / white)).astype(np.uint8)
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = NEUTRAL

@@ -26,6 +26,8 @@ _STRIDE = 32  # YuNet's coarsest grid
 
 # Pictures are handled in parallel, which is faster than dividing each among the cores.
 cv2.setNumThreads(1)
+# OpenCV 5 warns about a setting of its own each time that YuNet is loaded.
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
 
 
 @dataclass(frozen=True)
