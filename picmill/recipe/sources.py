@@ -97,8 +97,9 @@ class Portal(Remote):
     """A CSS selector for the pictures in a gallery: links to them, `img` elements, or elements around those."""
     group: Annotated[Pattern, AfterValidator(_captures)] | None = None
     """A regular expression on a picture's path that captures the contestant, within the contest."""
-    next: Text = "a[rel~=next], link[rel~=next]"
-    """A CSS selector for the link to the next page of the index or of a gallery."""
+    next: Text | None = None
+    """A CSS selector for the link to the next page of the index or of a gallery. By default, `rel="next"` links are
+    followed, in a gallery only while they stay under the contest's link."""
     off_site: bool = False
     """Whether to follow contest links that lead to other sites."""
 

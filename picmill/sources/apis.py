@@ -50,7 +50,7 @@ def wikimedia(client: Client, source: Search, keyword: str) -> Iterator[list[Hit
 
 def _commons_hit(info: dict[str, Any], source: Search) -> Hit:
     about = {name: str(entry.get("value", "")) for name, entry in (info.get("extmetadata") or {}).items()}
-    url, size = info["url"], (info.get("width"), info.get("height"))
+    url, size = info["url"], (info.get("width", 0), info.get("height", 0))
     if info.get("thumburl") and all(size):
         scale = min(1, THUMBNAIL_WIDTH / size[0])
         small = round(size[0] * scale), round(size[1] * scale)

@@ -31,7 +31,10 @@ class Layout:
         rest = list(folders[self.wrappers :])
         split = None
         if self.split_at is not None and len(rest) > self.split_at:
-            split = split_named(rest.pop(self.split_at))
+            name = rest.pop(self.split_at)
+            split = split_named(name)
+            if split and rest[:1] == [name] and self.split_at == 0 and name.lower() != "train":
+                rest.pop(0)  # an archive unpacked into a folder of its own name
         rest[1:] = [name for name in rest[1:] if name.lower() not in NOT_GROUPS]
         label, group = (*rest, None, None)[:2]
         return {"label": label, "group": group, "split": split}
@@ -65,12 +68,12 @@ def find_layout(folders: set[Parts], archive: bool) -> Layout:
     folders = folders - {()}
     shared = 0
     while True:
-        if _are_splits({parts[shared] for parts in folders if len(parts) > shared}):
+        if _are_splits({parts[shared:] for parts in folders if len(parts) > shared}):
             # cats/train/1.jpg is one class, and data/train/cats/1.jpg is not.
-            one_class = shared and all(len(parts) == shared + 1 for parts in folders)
+            one_class = shared and all(len(parts) <= shared + 1 for parts in folders)
             return Layout(shared - 1, 1) if one_class else Layout(shared, 0)
-        deeper = all(len(parts) > shared + 1 for parts in folders)
-        if not deeper or len({parts[shared] for parts in folders}) != 1:
+        deeper = any(len(parts) > shared + 1 for parts in folders)
+        if not deeper or len({parts[: shared + 1] for parts in folders}) != 1:
             break
         shared += 1
     # An archive is usually made of one folder. On a disk, one folder is one class.
@@ -79,10 +82,11 @@ def find_layout(folders: set[Parts], archive: bool) -> Layout:
     return Layout(wrappers, 1 if second and all(map(split_named, second)) else None)
 
 
-def _are_splits(names: set[str]) -> bool:
-    """Beside car/ and bus/, train/ is a class."""
-    sides = {split_named(name) for name in names}
-    return bool(names) and (None not in sides or len(sides - {None}) > 1)
+def _are_splits(folders: set[Parts]) -> bool:
+    """Beside car/ and bus/, train/ is a class, unless it alone has folders inside."""
+    sides = {split_named(parts[0]) for parts in folders}
+    by_depth = all(bool(split_named(parts[0])) == (len(parts) > 1) for parts in folders)
+    return bool(sides - {None}) and (None not in sides or len(sides) > 2 or by_depth)
 
 
 def _note_other_folders(folders: set[Parts], layout: Layout, source: Folder, context: Context) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
@@ -58,8 +58,7 @@ class Page:
     def _picture(self, tag: Tag) -> str | None:
         if linked := self._absolute(tag.get("href")):
             return linked
-        if tag.name == "img" and tag.parent and tag.parent.name == "picture":
-            tag = tag.parent
+        tag = tag.find_parent("picture") or tag
         offers = [offer for each in (tag, *tag.select("img, source")) for offer in _offers(each)]
         for _, value in sorted(offers, key=lambda offer: offer[0], reverse=True):
             if url := self._absolute(value):
@@ -80,14 +79,16 @@ def _offers(tag: Tag) -> Iterator[tuple[tuple[bool, float], object]]:
     yield (False, 0), tag.get("src")
 
 
-def pages(client: Client, url: str, next_selector: str, referer: str | None = None) -> Iterator[Page]:
-    """The page at `url` and those after it on the same host. Raises Unusable."""
+def pages(
+    client: Client, url: str, following: Callable[[Page], list[str]], referer: str | None = None
+) -> Iterator[Page]:
+    """The page at `url` and those that follow it on the same host. Raises Unusable."""
     waiting, seen = [(url, referer)], {url}
     for _ in range(MAX_PAGES):
         page = Page(client.get(*waiting.pop(0)))
         yield page
         seen.add(page.url)
-        for link in page.links(next_selector):
+        for link in following(page):
             if link not in seen and host_of(link) == host_of(page.url):
                 seen.add(link)
                 waiting.append((link, page.url))

@@ -33,7 +33,7 @@ def clean(text: str | None) -> str | None:
 @lru_cache(4096)
 def split_named(text: str) -> Side | None:
     """The side that `Training`, `val_set`, `seg_test` or `train2017` stands for."""
-    match = _SPLIT.fullmatch(re.sub(r"[\W\d_]", "", text.lower()))
+    match = _SPLIT.fullmatch(re.sub(r"[\W\d_]", "", unicodedata.normalize("NFKC", text).lower()))
     return SPLITS[match[1]] if match else None
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import unquote, urlsplit
 
 from picmill import progress
@@ -15,6 +16,7 @@ from picmill.sources.markup import Page, pages
 from picmill.sources.naming import Namer, Names, clean
 from picmill.web.urls import host_of, key_of
 
+NEXT = "a[rel~=next], link[rel~=next]"
 IDLE_PAGES = 3  # in a row with nothing new, after which "next" is taken to go on for ever
 
 
@@ -28,8 +30,7 @@ class Contest:
     @property
     def name(self) -> str:
         """Without the host, so that groups, and so the dataset version, survive the site's moving."""
-        parts = urlsplit(self.link)
-        return unquote(parts.path.strip("/") + (f"?{parts.query}" if parts.query else "")) or parts.netloc
+        return _on_site(self.link).lstrip("/") or host_of(self.link)
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _index_links(source: Portal, selector: str, context: Context) -> dict[str, s
     links: dict[str, str | None] = {}
     sizes = []
     try:
-        for page in pages(context.client(), source.url, source.next):
+        for page in pages(context.client(), source.url, lambda page: page.links(source.next or NEXT)):
             links = dict.fromkeys(page.links(selector), page.url) | links
             sizes.append(len(links))
             if _idle(sizes):
@@ -135,7 +136,9 @@ def read_gallery(contest: Contest, source: Portal, context: Context) -> tuple[li
     found: dict[str, Input] = {}
     sizes = []
     try:
-        for page in pages(context.client(), contest.gallery, source.next, contest.index):
+        for page in pages(
+            context.client(), contest.gallery, partial(_following, contest, source, context), contest.index
+        ):
             for url in page.pictures(source.images):
                 each = _input(url, page, contest, source)
                 found.setdefault(each.key, each)
@@ -145,6 +148,26 @@ def read_gallery(contest: Contest, source: Portal, context: Context) -> tuple[li
     except Unusable as failure:
         return list(found.values()), failure
     return list(found.values()), None
+
+
+def _following(contest: Contest, source: Portal, context: Context, page: Page) -> list[str]:
+    """On a blog, rel="next" leads to the next post, whose pictures belong to another contest."""
+    if source.next:
+        return page.links(source.next)
+    stem = re.escape(re.sub(r"\.[a-z]{3,4}$", "", _on_site(contest.link)))
+    links = page.links(NEXT)
+    within = [link for link in links if re.match(rf"{stem}(?![^\W_])", _on_site(link))]
+    note = (
+        f'Some rel="next" links at {source.url} leave their contest and were not followed. Set `next` to follow them.'
+    )
+    if links != within and note not in context.notes:
+        context.notes.append(note)
+    return within
+
+
+def _on_site(url: str) -> str:
+    parts = urlsplit(url)
+    return unquote(parts.path.rstrip("/") + (f"?{parts.query}" if parts.query else ""))
 
 
 def _input(url: str, page: Page, contest: Contest, source: Portal) -> Input:

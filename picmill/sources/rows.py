@@ -13,6 +13,7 @@ from picmill.sources.files import opened
 SEPARATORS = (",", "\t", ";", "|")
 HEADER_LINES = 50
 MAX_LINE = 64 << 20  # characters: a row of pixels, 4,000 by 4,000
+ROW_MARK = re.compile(r"://|\w\.[A-Za-z]{3,4}\b|(?:\d+ ){3}")  # a URL, a file name or pixels
 NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "\\n"}
 USUAL_NAMES = {
     "url": ("url", "image_url", "img_url", "picture_url", "photo_url", "urls", "link", "src", "image"),
@@ -106,8 +107,10 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         text = io.TextIOWrapper(stream, encoding, newline="")
         try:
             while line := text.readline(MAX_LINE):
-                if len(line) == MAX_LINE or "\0" in line:
-                    raise UnicodeError
+                if "\0" in line:
+                    raise UserError(f"{path} holds NUL bytes. If it is text, set the source's `encoding` to utf-16-le.")
+                if len(line) == MAX_LINE:
+                    raise UserError(f"{path} has a line of over {MAX_LINE >> 20} MiB. Check that it is a table.")
                 yield line.lstrip("\ufeff")
         except UnicodeError:
             raise UserError(
@@ -133,11 +136,11 @@ def _text_rows(path: Path, wanted: Wanted, encoding: str, bare: Callable[[str], 
                 best = at, separator, header, columns
     if not best:
         first = next((line.strip() for line in top if line.strip()), None)
-        raise wanted.lacking(path, f"Its first line is {first[:80]!r}." if first else "It is empty.")
+        raise wanted.lacking(path, f"Its first line is {first[:80]!r}.") if first else UserError(f"{path} is empty.")
     at, separator, header, columns = best
     wanted.check(header, columns, path)
     # In a list of one column, a comma is part of the value.
-    records = _records(chain(top[at + 1 :], lines), at + 1, separator if len(header) > 1 else "\t", path)
+    records = _records(chain(top[at + 1 :], lines), at + 1, separator if len(header) > 1 else "\t", len(header), path)
     yield from _table_rows(records, header, columns, path)
 
 
@@ -147,17 +150,19 @@ def _bare_rows(lines: Iterable[str], skipped: int, bare: Callable[[str], Cells |
             yield number, bare(line)
 
 
-def _records(lines: Iterable[str], skipped: int, separator: str, path: Path) -> Records:
+def _records(lines: Iterable[str], skipped: int, separator: str, width: int, path: Path) -> Records:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     start = skipped + 1
-    for cells in reader:
-        # Where a quote is never closed, the rows after it would vanish into one cell.
-        if any(
-            len(re.findall(rf"[\r\n][^\r\n]*(?:{re.escape(separator)}|://)", cell)) > 3 for cell in _multiline(cells)
-        ):
-            raise _open_quote(path, start)
-        yield start, cells
-        start = skipped + reader.line_num + 1
+    try:
+        for cells in reader:
+            # A caption may run over several lines. Where those look like rows, a stray quote has swallowed them.
+            for cell in _multiline(cells):
+                if any(line.count(separator) >= width - 1 and ROW_MARK.search(line) for line in cell.splitlines()[1:]):
+                    raise _open_quote(path, start)
+            yield start, cells
+            start = skipped + reader.line_num + 1
+    except csv.Error:
+        raise _open_quote(path, start) from None
 
 
 def _multiline(cells: list[str]) -> Iterator[str]:

@@ -58,9 +58,10 @@ class _Keyword:
         self._source, self._context, self._keyword = source, context, keyword
         self._name = f"{label}: {keyword}"
         known = context.memory.recall(self._name)
-        self._before = list(known.inputs) if known else []
+        self._before = known.inputs if known else ()
+        self._known = known is not None
         self._read: list[Input] = []
-        self._asking = not known or known.failed or (context.refresh and not known.current)
+        self._asking = not known or (context.refresh and not known.current)
         self._results = self._ask() if self._asking else iter(self._before)
 
     def take(self, found: dict[str, Input], wanted: int) -> int:
@@ -83,7 +84,7 @@ class _Keyword:
                 yield each
         except (Unusable, Refused) as failure:
             error = self._error(failure)
-            if not self._before:
+            if not self._known:
                 raise error from None
             self._context.notes.append(f"{error} Its earlier results were kept.")
         # An engine that now fails, or finds less, does not take away what it found before.

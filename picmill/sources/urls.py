@@ -25,8 +25,15 @@ def list_inputs(source: Urls, context: Context) -> Iterator[Input]:
         """A URL alone on its line, or with its class after a space."""
         # URLs may hold commas, so only a header could say where this one ends.
         unsure = re.search(rf"{PICTURE_SUFFIX}[,;|]" if is_text else r"[,;|]", line, re.IGNORECASE)
-        if unsure and re.match(r"""\s*["']?https?://""", line, re.IGNORECASE):
-            raise UserError(f"{path} has several columns but no header. Start it with a line such as: url,label")
+        if (
+            unsure
+            and not re.fullmatch(r'\s*"[^"]*"\s*', line)
+            and re.match(r"""\s*["']?https?://""", line, re.IGNORECASE)
+        ):
+            raise UserError(
+                f"{path} has several columns but no header that names one `url`. Start it with a line such as "
+                "url,label, or name the column under the source's `columns`."
+            )
         match = BARE_LINE.fullmatch(line)
         if match and match[3] and re.search(rf"\t|://|{PICTURE_SUFFIX}$", match[3], re.IGNORECASE):
             return None  # a URL with a space in it, or more columns than two

@@ -170,7 +170,8 @@ class Client:
 
     def _read_rules(self, rules: _Rules, origin: str, stop: threading.Event | None) -> None:
         """As RFC 9309 has it: a missing robots.txt allows everything, and a failing one allows nothing for now."""
-        parsed, failure = None, None
+        parsed = None
+        failure: Unusable | None = None
         try:
             body = self._persist(Errand(f"{origin}/robots.txt", PAGE_BYTES, is_robots=True, stop=stop)).body
             parsed = Protego.parse(body[:ROBOTS_BYTES].decode("utf-8-sig", "replace"))

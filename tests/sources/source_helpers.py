@@ -1,0 +1,44 @@
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+
+from picmill.recipe.crawl import Crawl
+from picmill.recipe.sources import Source
+from picmill.sources.listing import Context, Recalled
+from picmill.sources.registry import list_inputs, own_hosts
+from picmill.web.client import Client
+
+parse = TypeAdapter(Source).validate_python
+
+
+class Remembered(dict):
+    def names(self):
+        return list(self)
+
+    def recall(self, name):
+        return self.get(name)
+
+    def remember(self, name, inputs, failed=False):
+        self[name] = Recalled(list(inputs), failed, current=False)
+
+
+def listed(settings, memory=None, notes=None, **options):
+    """A source's inputs. Those that can be read are read at once, and give the same bytes later."""
+    source = parse({name: str(value) if name == "path" else value for name, value in settings.items()})
+    client = Client(Crawl(delay=0, retries=0), own_hosts(source))
+    memory, notes = Remembered() if memory is None else memory, [] if notes is None else notes
+    context = Context(lambda: client, memory, notes=notes, **options)
+    return [replace(each, read=_held(each.read)) if each.read else each for each in list_inputs(source, context)]
+
+
+def _held(read):
+    try:
+        data = read()
+    except Exception as error:
+        failure = error
+
+        def fail():
+            raise failure
+
+        return fail
+    return lambda: data
