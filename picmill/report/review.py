@@ -63,7 +63,7 @@ def render_review(
     name: str, suspects: Sequence[Suspect], off_topic: Sequence[Item], items: Sequence[Item], pictures: Pictures
 ) -> str:
     wanted = min(max(math.ceil(_SUSPECT_SHARE * len(suspects)), _FEWEST_SUSPECTS), _MOST_SUSPECTS)
-    doubted = [_Card([s.item], suggested=s.suggested) for s in suspects[:wanted] if s.suggested != s.item.label]
+    doubted = [_Card([s.item], suggested=s.suggested) for s in suspects[:wanted] if s.score > 0]
     flagged, clusters = _flagged(off_topic, items), inventory.clusters(items)
     copies = [(_copy_cards(members), inventory.in_conflict(members)) for members in clusters[:_MOST_CLUSTERS]]
     cards = chain(doubted, flagged[:_MOST_FLAGGED], *(cards[:_MOST_COPIES] for cards, _ in copies))
