@@ -20,7 +20,7 @@ class Crawl(Section):
     """Private hosts that may be fetched from: names, addresses (127.0.0.1), host:port, or networks (10.0.0.0/8)."""
     deadline: float = Field(30.0, gt=0, le=3600)
     """Seconds that one request may take, from connecting to its last byte."""
-    max_bytes: int = Field(50_000_000, gt=0)
+    max_bytes: int = Field(50_000_000, gt=0, le=64 << 20)
     """The largest picture to download, counted after decompression."""
     retries: int = Field(7, ge=0, le=100)
     """Further tries after a failure that may pass. A missed deadline uses up four."""

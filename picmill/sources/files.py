@@ -16,7 +16,7 @@ from picmill.reasons import Reason, Unusable
 from picmill.sources.listing import Input
 from picmill.sources.naming import Names
 
-MAX_FILE_BYTES = 256 << 20
+MAX_FILE_BYTES = 64 << 20  # the decoder's limit, known here so that a larger file is never read
 
 
 @dataclass(slots=True)

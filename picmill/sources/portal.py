@@ -184,6 +184,10 @@ def _reread(
 ) -> tuple[list[Input], Unusable | None]:
     found, failure = read_gallery(contest, source, context)
     if found and not failure:
+        if len(found) < len(before):
+            context.notes.append(
+                f"The gallery {contest.gallery} now lists {len(found):,} pictures, not {len(before):,}."
+            )
         context.memory.remember(contest.link, found)
         return found, None
     problem = f"could not be read: {failure}" if failure else "shows no pictures"

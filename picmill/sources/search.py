@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
+from itertools import chain
 from urllib.parse import unquote
 
 from picmill import progress
@@ -30,6 +31,10 @@ def list_inputs(source: Search, context: Context) -> Iterator[Input]:
     namer.finish(context, f"the results from {source.engine}", private=True)
     if source.engine == "openverse":
         context.notes.append("Made using the Openverse API, and not endorsed or certified by Openverse.")
+    if source.engine == "wikimedia" and not source.endpoint and not context.client().crawl.contact:
+        context.notes.append(
+            "Wikimedia asks every crawler for a contact, and may block one without. Set crawl.contact."
+        )
     yield from inputs
 
 
@@ -39,6 +44,7 @@ def _class_inputs(source: Search, context: Context, label: str, keywords: list[s
     usable = 0
     for at, search in enumerate(searches):
         usable += search.take(found, -(-(source.count - usable) // (len(searches) - at)))
+        search.save(final=False)
     for search in searches:  # those with more to give make up for those that ran short
         usable += search.take(found, source.count - usable)
     if not usable:
@@ -46,6 +52,8 @@ def _class_inputs(source: Search, context: Context, label: str, keywords: list[s
             f"{source.engine} found no pictures for the class {label} ({', '.join(keywords)}). "
             "Try other keywords, looser filters or another engine."
         )
+    for search in searches:
+        search.save(final=True)
     if usable < source.count:
         context.notes.append(f"{source.engine} found {usable:,} of the {source.count:,} pictures wanted for {label}.")
     return list(found.values())
@@ -59,39 +67,40 @@ class _Keyword:
         self._name = f"{label}: {keyword}"
         known = context.memory.recall(self._name)
         self._before = known.inputs if known else ()
-        self._known = known is not None
-        self._read: list[Input] = []
-        self._asking = not known or (context.refresh and not known.current)
-        self._results = self._ask() if self._asking else iter(self._before)
+        self._read: dict[str, Input] = {}
+        self._asked = False
+        self._unfinished = not known or known.failed
+        if known and not known.failed and (known.current or not context.refresh):
+            self._results = iter(self._before)
+        elif self._unfinished:
+            self._results = chain(self._before, self._ask())
+        else:
+            # An engine that now fails, or finds less, does not take away what it found before.
+            self._results = chain(self._ask(), self._before)
 
     def take(self, found: dict[str, Input], wanted: int) -> int:
         """Adds up to `wanted` usable pictures that `found` lacks, and says how many."""
-        taken, had = 0, len(self._read)
+        taken = 0
         while taken < wanted and (each := next(self._results, None)):
+            self._read.setdefault(each.key, each)
             if each.key not in found:
                 found[each.key] = each
                 taken += not each.reason
-        if self._asking and wanted > 0 and (not had or len(self._read) > had):
-            self._context.memory.remember(self._name, self._read)
         return taken
 
+    def save(self, final: bool) -> None:
+        """Until its class is full a keyword may be asked for more, so a run that resumes must be able to go on."""
+        if self._asked or (final and self._unfinished):
+            self._context.memory.remember(self._name, list(self._read.values()), failed=not final)
+
     def _ask(self) -> Iterator[Input]:
-        seen = set()
+        self._asked = True
         try:
-            for each in self._inputs():
-                self._read.append(each)
-                seen.add(each.key)
-                yield each
+            yield from self._inputs()
         except (Unusable, Refused) as failure:
-            error = self._error(failure)
-            if not self._known:
-                raise error from None
-            self._context.notes.append(f"{error} Its earlier results were kept.")
-        # An engine that now fails, or finds less, does not take away what it found before.
-        for each in self._before:
-            if each.key not in seen:
-                self._read.append(each)
-                yield each
+            if self._unfinished:
+                raise self._error(failure) from None
+            self._context.notes.append(f"{self._error(failure)} Its earlier results were kept.")
 
     def _inputs(self) -> Iterator[Input]:
         source = self._source

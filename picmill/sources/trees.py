@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from picmill.store.backend import FORMAT_KEY, Missing
 
 JUNK = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin", "icon\r"}
 JUNK |= {"lost+found", "system volume information"}
+READ_AHEAD = 16
 MAX_DEPTH = 64
 MAX_MEMBERS = 2_000_000
 MAX_EXPANSION = 100  # times the archive's size, once it unpacks to more than FREE_EXPANSION
@@ -36,7 +38,8 @@ def is_junk(name: str) -> bool:
 def open_tree(location: str, encoding: str) -> Iterator[Tree]:
     """The files can be read until the block ends."""
     if location.startswith("s3://"):
-        yield _bucket(location)
+        with ThreadPoolExecutor(READ_AHEAD) as pool:
+            yield _bucket(location, pool)
         return
     path = local(location, "the pictures")
     if path.is_dir():
@@ -99,24 +102,42 @@ def _parts(name: str) -> Parts:
     return () if any(map(is_junk, parts)) else parts
 
 
-def _bucket(url: str) -> Tree:
-    from picmill.store.s3 import S3Store
+class _ReadAhead:
+    """Objects are asked for one by one, and only the new ones. The longer a run of them, the further it reads ahead."""
 
-    bucket = S3Store(url)
+    def __init__(self, get: Callable[[str], bytes], pool: Executor) -> None:
+        self.keys: list[str] = []
+        self._get, self._pool = get, pool
+        self._started: dict[int, Future[bytes]] = {}
+        self._run_start = self._expected = 0
 
-    def read(key: str) -> bytes:
+    def read(self, at: int) -> bytes:
+        if at != self._expected:
+            self._run_start = at
+        self._expected = at + 1
+        end = min(at + 1 + min(at - self._run_start, READ_AHEAD), len(self.keys))
+        self._started = {n: self._started.get(n) or self._pool.submit(self._get, self.keys[n]) for n in range(at, end)}
         try:
-            return bucket.get(key)
+            return self._started[at].result()
         except Missing:
             raise Unusable(Reason.MISSING, passing=True) from None
 
+
+def _bucket(url: str, pool: Executor) -> Tree:
+    from picmill.store.s3 import S3Store
+
+    bucket = S3Store(url)
+    reader = _ReadAhead(bucket.get, pool)
     listed = dict(bucket.listing(""))
     stores = tuple(key.removesuffix(FORMAT_KEY) for key in listed if key.endswith(f"/{FORMAT_KEY}"))
     tree = []
     for key, entry in sorted(listed.items()):
         if (parts := _parts(key)) and not key.endswith("/") and not key.startswith(stores):
             source, size = f"{bucket.url}/{key}", entry["Size"]
-            tree.append((parts, sized(source, f"{source}|{size}|{entry['ETag']}", size, partial(read, key))))
+            file = sized(source, f"{source}|{size}|{entry['ETag']}", size, partial(reader.read, len(reader.keys)))
+            if file.read:
+                reader.keys.append(key)
+            tree.append((parts, file))
     return tree
 
 

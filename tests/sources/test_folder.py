@@ -6,8 +6,10 @@ import zipfile
 import pytest
 
 from picmill.errors import UserError
+from picmill.images.decode import MAX_BYTES
 from picmill.reasons import Reason, Unusable
 from picmill.sources import trees
+from tests.servers import Site, served
 from tests.sources.source_helpers import listed
 
 
@@ -112,3 +114,21 @@ def test_archive_limits_damage_and_name_encodings(tmp_path, monkeypatch):
     monkeypatch.setattr(trees, "FREE_EXPANSION", 1000)
     with pytest.raises(UserError, match="100 times its size"):
         folder(path, encoding="cp932")
+
+
+def test_a_file_too_large_to_decode_is_not_read(tmp_path):
+    make(tmp_path, "a/1.jpg")
+    os.truncate(tmp_path / "a/1.jpg", MAX_BYTES + 1)
+    assert [(each.reason, each.read) for each in folder(tmp_path)] == [(Reason.TOO_LARGE, None)]
+
+
+def test_an_s3_prefix(monkeypatch):
+    layout = {f"train/a/{n}.jpg": ("train", "a", None) for n in range(40)} | {"test/猫/1.jpg": ("test", "猫", None)}
+    keys = [*layout, "train/", "train/a/.DS_Store", "store/picmill.json", "store/x.pack"]
+    entries = "".join(f"<Contents><Key>in/{key}</Key><Size>9</Size><ETag>e</ETag></Contents>" for key in keys)
+    routes = {f"/bucket/in/{key}": key.encode() for key in layout}
+    with Site(routes | {"/bucket": served(f"<ListBucketResult>{entries}</ListBucketResult>".encode(), {})}) as site:
+        for name, value in {"ENDPOINT_URL": site.url(), "ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b"}.items():
+            monkeypatch.setenv(f"AWS_{name}", value)
+        assert meanings(folder("s3://bucket/in")) == layout
+    assert len(site.log) == 1 + len(layout)

@@ -64,6 +64,14 @@ def test_a_broken_gallery_is_noted_and_the_others_are_read(site):
     assert "keio2015/photo could not be read" in notes[-1]
 
 
+def test_a_gallery_that_lists_fewer_pictures_is_noted(site):
+    memory, notes = Remembered(), []
+    listed(site.source(), memory)
+    site.add("keio2015", 2)
+    assert len(listed(site.source(), memory, notes)) == 14
+    assert "now lists 4 pictures, not 6" in notes[-1]
+
+
 def test_which_galleries_are_read_again(site):
     memory = Remembered()
     listed(site.source(), memory)

@@ -75,16 +75,17 @@ def test_keywords_share_the_count_and_are_not_asked_for_again():
     assert "earlier results were kept" in notes[0]
 
 
-def test_a_failed_run_keeps_the_keywords_that_it_read():
+def test_a_failed_run_resumes_to_the_same_results():
     memory = Remembered()
-    with Engines({"a": 5, "b": 5}) as site:
+    with Engines({"a": 20, "b": 2}) as site:
         answer = site.routes["/w/api.php"]
         site.routes["/w/api.php"] = in_turn(answer, status(500), answer)
         source = search(site, "wikimedia", {"dent": ["a", "b"]}, count=10)
         with pytest.raises(RunError):
             listed(source, memory)
-        assert len(listed(source, memory)) == 10
-    assert site.keywords == ["a", "b"]
+        resumed = listed(source, memory)
+        assert site.keywords == ["a", "b", "a"]  # the second time only to make up for b
+        assert len(resumed) == 10 and resumed == listed(source, memory) == listed(source)
 
 
 @pytest.mark.parametrize("engine", ["wikimedia", "openverse"])
