@@ -24,7 +24,7 @@ def accuracy_interval(right: np.ndarray, units: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
-def paired_interval(gains: np.ndarray, units: np.ndarray) -> Interval:
+def paired_interval(gains: np.ndarray, units: np.ndarray, tail: float = _TAIL) -> Interval:
     """For the mean of `gains`: 1 where only one model is right, -1 where only the other is, else 0.
 
     Bonett and Price's adjusted interval, by unit. An imagined unit won by each model keeps it from closing to a point.
@@ -33,7 +33,7 @@ def paired_interval(gains: np.ndarray, units: np.ndarray) -> Interval:
     difference, typical = totals.sum() / sizes.sum(), _typical_size(sizes)
     totals, sizes = np.append(totals, [typical, -typical]), np.append(sizes, [typical, typical])
     centre = totals.sum() / sizes.sum()
-    reach = stdtrit(len(sizes) - 1, 1 - _TAIL) * np.linalg.norm(totals - centre * sizes) / sizes.sum()
+    reach = stdtrit(len(sizes) - 1, 1 - tail) * np.linalg.norm(totals - centre * sizes) / sizes.sum()
     return float(np.clip(centre - reach, -1, difference)), float(np.clip(centre + reach, difference, 1))
 
 

@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from picmill.evaluation.intervals import Interval, accuracy_interval
+from picmill.evaluation.intervals import Interval, accuracy_interval, paired_interval
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.wording import counted, percent, span
 
+_SIGNIFICANCE = 0.05
 _BINS = 10
 _TOP_K = (2, 3, 5)
 
@@ -74,8 +75,11 @@ def score(
     predictions: Predictions, *, ordered: Sequence[str] = (), mse: float | None = None, caveats: Sequence[str] = ()
 ) -> Scores:
     whole = _slice("", predictions, np.arange(len(predictions.items)))
-    commonest = predictions.names[np.bincount(predictions.truth).argmax()]
-    above = whole.interval[0] > whole.baseline
+    best_guess = np.bincount(predictions.truth).argmax()
+    commonest = predictions.names[best_guess]
+    # The baseline is measured on the same few units as the model, so the lead over it must hold unit by unit too.
+    gains = predictions.right.astype(np.int8) - (predictions.truth == best_guess)
+    above = whole.interval[0] > whole.baseline and paired_interval(gains, predictions.units, _SIGNIFICANCE)[0] > 0
     finding = _finding(whole, commonest, above)
     classes, confusion = _by_class(predictions, ordered)
     calibration = _calibration(predictions)
@@ -116,6 +120,8 @@ def _finding(whole: Slice, commonest: str, above: bool) -> str:
         )
     if whole.accuracy <= whole.baseline:
         return f"Inconclusive: {figure} is no better than guessing, since {guessing}."
+    if whole.interval[0] > whole.baseline:
+        return f"Inconclusive: {figure} could be luck, since {guessing} and that figure is uncertain too."
     return f"Inconclusive: {figure} could be luck, since {guessing}."
 
 

@@ -108,7 +108,7 @@ def read_decisions(path: Path, name: str) -> dict[str, Choice]:
 def _flagged(off_topic: Sequence[Item], items: Sequence[Item]) -> list[_Card]:
     """Off-topic pictures, then flagged ones, then those that a quality check dropped and `keep` brings back."""
     doubts = chain(
-        ((item, ["off topic", *item.flags]) for item in off_topic),
+        ((item, ["may be off topic", *item.flags]) for item in off_topic),
         ((item, item.flags) for item in items if item.kept and item.flags),
         ((item, []) for item in items if item.reason in (Reason.BLANK, Reason.TOO_SMALL)),
     )

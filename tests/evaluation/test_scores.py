@@ -88,6 +88,19 @@ def test_the_same_answers_mean_less_from_few_people():
     assert grouped.sentence.endswith("gets 50.0%. Mind this.")
 
 
+def test_a_narrow_lead_over_an_uncertain_baseline_is_inconclusive():
+    people = np.arange(240) // 8
+    right = np.arange(240) % 8 < np.array([0, 1, 2, 3])[people % 4]
+    labels, guesses = (people % 10).astype(str), ((people + ~right) % 10).astype(str)
+    scores = score(answering(labels.tolist(), guesses.tolist(), people))
+    assert (round(scores.accuracy, 3), scores.baseline, scores.verdict) == (0.179, 0.1, "inconclusive")
+    assert scores.interval[0] > scores.baseline and "uncertain too" in scores.sentence
+
+
+def test_a_perfect_score_on_eight_people_is_enough():
+    assert score(answering("aabb" * 4, "aabb" * 4, np.arange(16) // 2)).verdict == "above_baseline"
+
+
 def test_a_test_split_of_one_class_proves_nothing():
     scores = score(answering("a" * 100, "a" * 100, classes=["a", "b"]))
     assert scores.verdict == "inconclusive"
