@@ -19,7 +19,7 @@ MAX_PAGES = 2000
 LAZY = ("data-original", "data-src", "data-lazy-src", "data-lazy")
 SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 # A candidate's URL may hold commas; only one at its end, or after its size, closes it.
-CANDIDATE = re.compile(r"[\s,]*(\S*[^\s,])(?:,+(?=\s|$)|\s+(\d*\.?\d+)([wx])[^,]*|)")
+CANDIDATE = re.compile(r"[\s,]*(\S*[^\s,])(?:,+(?=\s|$)|\s+(\d{1,6}(?:\.\d{1,6})?)([wx])[^,]*|)")
 
 warnings.filterwarnings("ignore", category=UnusualUsageWarning)
 
@@ -72,7 +72,7 @@ def _offers(tag: Tag) -> Iterator[tuple[tuple[bool, float], object]]:
     for name in LAZY:
         yield (False, 1), tag.get(name)
     for name in SETS:
-        candidates = CANDIDATE.findall(str(tag.get(name) or ""))
+        candidates = CANDIDATE.findall(" ".join(str(tag.get(name) or "").split()).rstrip(", "))
         if [url for url, _, _ in candidates] != [tag.get("src")]:
             for url, size, unit in candidates:
                 yield (unit == "w", float(size or 1)), url

@@ -135,15 +135,19 @@ class _Keyword:
 
 
 def _input(hit: Hit, source: Search) -> Input:
-    url = without_login(hit.url)
+    # JSON can hold half of a surrogate pair, which no table can store.
+    url, page, licence, author = (
+        str(text or "").encode(errors="replace").decode() for text in (hit.url, hit.page, hit.licence, hit.author)
+    )
+    url = without_login(url)
     reason = None if host_of(url) else Reason.BAD_URL
     if source.licences and hit.licence_code not in source.licences:
         reason = Reason.LICENCE
     return Input(
         source=url,
         key=key_of(url, source.cache_buster),
-        page=hit.page if hit.page and host_of(hit.page) else None,
-        licence=hit.licence,
-        author=hit.author,
+        page=page if host_of(page) else None,
+        licence=licence or None,
+        author=author or None,
         reason=reason,
     )

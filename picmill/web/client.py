@@ -189,8 +189,10 @@ def _backoff(tries: int) -> float:
 
 
 def _retry_after(reply: Reply) -> float:
+    value = reply.headers.get("Retry-After", "0").strip()
     try:
-        return _RETRY_AFTER.parse_retry_after(reply.headers.get("Retry-After", "0"))
+        # The standard has whole seconds or a date, but some servers send fractions.
+        return float(value) if value.replace(".", "").isdigit() else _RETRY_AFTER.parse_retry_after(value)
     except (InvalidHeader, ValueError, OverflowError):
         return 0
 

@@ -121,6 +121,11 @@ def test_takes_the_largest_real_candidate():
     assert gallery({"/g": page}, images="a") == ["/1.jpg", "/2.jpg"]
 
 
+@pytest.mark.parametrize("item", ['<div><img src="/{}.jpg">', '<html><body><img src="/{}.jpg">\0</body></html>'])
+def test_careless_markup_loses_no_picture(item):
+    assert len(gallery({"/g": "".join(map(item.format, range(600)))})) == 600
+
+
 def test_follows_pages_and_stops_when_they_go_on_with_nothing_new():
     def page(request):
         n = int(request.query.get("page", 1))

@@ -6,6 +6,8 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from picmill.errors import UserError
@@ -73,6 +75,20 @@ def test_other_encodings_gzip_and_parquet(tmp_path):
 def test_a_list_that_cannot_be_read_says_why(tmp_path, content, said):
     with pytest.raises(UserError, match=said):
         read(tmp_path, content)
+
+
+@given(
+    header=st.sampled_from(["", "url,label\n", "path;year\n", "pixels\tsplit\n"]),
+    pieces=st.lists(st.sampled_from([*"\"',;\t\r\n \0#[@%1é", B, "http://", "1 2 3 4", "train", "9" * 30])),
+    kind=st.sampled_from(["urls", "table"]),
+)
+def test_any_text_gives_rows_or_a_message(tmp_path_factory, header, pieces, kind):
+    try:
+        inputs = read(tmp_path_factory.getbasetemp(), header + "".join(pieces), "any.txt", kind)
+    except UserError as error:
+        assert "any.txt" in str(error)
+    else:
+        assert inputs and all(each.key or each.reason for each in inputs)
 
 
 def test_a_named_column_must_exist(tmp_path):
