@@ -1,0 +1,60 @@
+"""Remote listings, stored as they are read, so that a crawl can resume and a failed page shrinks nothing."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import fields
+
+from picmill.hashing import fingerprint
+from picmill.reasons import Reason
+from picmill.recipe.sources import Source
+from picmill.sources.listing import Input, Recalled
+from picmill.store.bar import Bar
+from picmill.store.ledger import Row
+from picmill.store.project import LISTINGS, Project
+
+STORED_FIELDS = [field.name for field in fields(Input) if field.name != "read"]
+
+
+def listings_ledger(source: Source) -> str:
+    return f"{LISTINGS}-{fingerprint(source.model_dump(mode='json'))}"
+
+
+class StoredMemory:
+    """Each listing is one part: a heading row, then a row for each input."""
+
+    def __init__(self, project: Project, source: Source, bar: Bar, crawl_started: float) -> None:
+        self._project = project
+        self._ledger = project.ledger(listings_ledger(source))
+        self._bar = bar
+        self._crawl_started = crawl_started
+        self._lock = threading.Lock()
+        parts = sorted((rows[0]["at"], key, rows) for key, rows in self._ledger.parts().items() if rows)
+        self._keys = {rows[0]["id"]: key for _, key, rows in parts}
+        self._listings = {rows[0]["id"]: self._recalled(rows) for _, _, rows in parts}
+
+    def names(self) -> list[str]:
+        return sorted(self._listings)
+
+    def recall(self, name: str) -> Recalled | None:
+        return self._listings.get(name)
+
+    def remember(self, name: str, inputs: Sequence[Input], failed: bool = False) -> None:
+        rows: list[Row] = [{"id": name, "failed": failed}]
+        for entry in inputs:
+            if not self._bar.covers(self._project.name, entry.key, entry.source, entry.group):
+                row = {field: getattr(entry, field) for field in STORED_FIELDS}
+                rows.append(row | {"id": name, "reason": entry.reason and entry.reason.value})
+        with self._lock:
+            earlier = self._keys.get(name)
+            self._keys[name] = self._ledger.append(rows) or ""
+            self._listings[name] = Recalled(inputs, failed, current=not failed)
+            if earlier:
+                self._project.store.delete(earlier)
+
+    def _recalled(self, rows: list[Row]) -> Recalled:
+        heading = rows[0]
+        inputs = [
+            Input(**{field: row[field] for field in STORED_FIELDS} | {"reason": row["reason"] and Reason(row["reason"])})
+            for row in rows[1:]
+        ]
+        return Recalled(inputs, heading["failed"], heading["at"] >= self._crawl_started and not heading["failed"])

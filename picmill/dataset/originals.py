@@ -1,0 +1,131 @@
+"""Keeping each input's bytes, once, and the outcome of asking for it."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from picmill import progress
+from picmill.hashing import fingerprint, sha256
+from picmill.reasons import Reason, Unusable
+from picmill.recipe.crawl import Crawl
+from picmill.sources.listing import Input
+from picmill.store.bar import Bar
+from picmill.store.ledger import BATCH_BYTES, Row
+from picmill.store.project import FETCHES, ORIGINALS, Project
+
+SAVE_SECONDS = 15
+SAVE_ROWS = 4096
+# These depend on the recipe or on the site's rules of the day, and cost no download to ask about again.
+ASKED_AGAIN = {Reason.PRIVATE_ADDRESS, Reason.ROBOTS}
+
+
+def fetch_id(key: str) -> str:
+    return sha256(f"key/{key}".encode())
+
+
+def settled(project: Project) -> Callable[[Input], bool]:
+    """Tells whether an input needs no new request or read."""
+    fetches, originals = project.ledger(FETCHES).rows(), project.ledger(ORIGINALS).rows()
+
+    def is_settled(entry: Input) -> bool:
+        row = fetches.get(fetch_id(entry.key))
+        return row is not None and (row["original"] in originals if row["original"] else not row["passing"])
+
+    return is_settled
+
+
+class Intake:
+    """Collects arrivals and saves them in packs: when one is full, every few seconds, and on leaving."""
+
+    def __init__(self, project: Project) -> None:
+        self.count = 0
+        self._project = project
+        self._bar = Bar(project.store)
+        self._stored = set(project.ledger(ORIGINALS).rows())
+        self._arrived = {key for key, row in project.ledger(FETCHES).rows().items() if row["original"] in self._stored}
+        self._start()
+
+    def __enter__(self) -> "Intake":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._save()
+
+    def add(self, entry: Input, outcome: bytes | Unusable) -> None:
+        row: Row = {"id": fetch_id(entry.key), "original": None, "reason": None, "detail": None, "passing": False}
+        if isinstance(outcome, Unusable):
+            if row["id"] in self._arrived:  # a refresh that fails does not undo an earlier download
+                return
+            passing = outcome.passing or outcome.reason in ASKED_AGAIN
+            row |= {"reason": outcome.reason.value, "detail": outcome.detail or None, "passing": passing}
+        elif (original := sha256(outcome)) in self._bar:
+            row["reason"] = Reason.FORGOTTEN.value
+        else:
+            self.count += 1
+            row["original"] = original
+            if original not in self._stored:
+                self._stored.add(original)
+                self._originals.append({"id": original, "data": outcome})
+                self._size += len(outcome)
+        self._fetches.append(row)
+        self.save_if_due()
+
+    def save_if_due(self) -> None:
+        if self._size >= BATCH_BYTES or len(self._fetches) >= SAVE_ROWS or time.monotonic() >= self._due:
+            self._save()
+
+    def _save(self) -> None:
+        self._project.ledger(ORIGINALS).append(self._originals)
+        self._project.ledger(FETCHES).append(self._fetches)
+        self._start()
+
+    def _start(self) -> None:
+        self._originals: list[Row] = []
+        self._fetches: list[Row] = []
+        self._size = 0
+        self._due = time.monotonic() + SAVE_SECONDS
+
+
+class Lane:
+    """The downloads of one task. Each host belongs to one lane, so its limits hold however many workers there are."""
+
+    def __init__(self, inputs: Sequence[Input], own_hosts: list[str], since: float, number: int, of: int) -> None:
+        self.inputs = inputs
+        self.own_hosts = own_hosts
+        self.since = since  # outcomes from this time on are this run's, and are not asked for again by a retry
+        self.number = number
+        self.of = of
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def owns(self, host: str) -> bool:
+        return lane_of(host, self.of) == self.number
+
+
+def lane_of(host: str, lanes: int) -> int:
+    return int(fingerprint(host), 16) % lanes if lanes > 1 else 0
+
+
+def unanswered(project: Project, inputs: Sequence[Input], since: float) -> list[Input]:
+    fetches = project.ledger(FETCHES).rows()
+    return [entry for entry in inputs if fetches.get(fetch_id(entry.key), {"at": 0})["at"] < since]
+
+
+def fetch_lane(project: Project, lane: Lane, crawl: Crawl) -> int:
+    from picmill.web.client import Client
+    from picmill.web.fetching import fetch_all
+
+    inputs = unanswered(project, lane.inputs, lane.since)
+    client = Client(crawl, lane.own_hosts, lane.owns, wait_first=True)
+    with (
+        Intake(project) as intake,
+        progress.step("Fetching", len(inputs)) as advance,
+        closing(fetch_all(client, inputs)) as arrivals,
+    ):
+        for arrival in arrivals:
+            if arrival:
+                intake.add(*arrival)
+                advance(1)
+            intake.save_if_due()
+    return intake.count

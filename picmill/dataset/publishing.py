@@ -1,0 +1,156 @@
+"""Accounting for every input, and making the result visible as a dataset version."""
+
+import io
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from picmill.dataset.build import Build
+from picmill.dataset.item import Item
+from picmill.dataset.memory import listings_ledger
+from picmill.dataset.splitting import settle
+from picmill.errors import RunError, StoreChanged, UserError
+from picmill.hashing import fingerprint
+from picmill.reasons import Reason
+from picmill.sources import registry
+from picmill.sources.listing import Input
+from picmill.store.bar import Bar, extend_bar
+from picmill.store.ledger import Row, encode_table
+from picmill.store.records import DatasetRecord, State, timestamp
+from picmill.upkeep.forget import erase
+
+NETWORK_FAULTS = {Reason.UNREACHABLE, Reason.TIMEOUT, Reason.HTTP_ERROR}
+REMEDIES = {
+    Reason.PRIVATE_ADDRESS: "List the host under `crawl.allow_hosts`.",
+    Reason.NO_FACE: "Leave `faces` out of the recipe to use whole pictures.",
+    Reason.CLASS_SCREENED: "Loosen the recipe's `classes` section.",
+    Reason.TOO_SMALL: "Lower `pictures.min_size`.",
+}
+
+
+def publish(build: Build, clusters: Mapping[str, str]) -> DatasetRecord:
+    project, recipe = build.project, build.recipe
+    pictures = project.ledger(build.pictures).rows()
+    outcomes = build.outcomes()
+    items = _items(build, outcomes, pictures)
+    quality = {key: row["quality"] for key, row in pictures.items() if row["blob"]}
+    notes = build.notes + settle(items, clusters, quality, build.reviews, recipe.classes, recipe.split)
+    kept = [item for item in items if item.kept]
+    if not kept:
+        raise _nothing_usable(items)
+    settings = build.signatures, recipe.model_dump(mode="json", include={"classes", "split"})
+    members = sorted((item.id, item.label or "", item.group or "", item.split) for item in kept)
+    record = DatasetRecord(
+        version=fingerprint(settings, members),
+        recipe=build.recipe_version,
+        items=project.put(encode_table([item.to_row() for item in items]), ".parquet"),
+        glyphs=_glyphs(build, kept),
+        pictures=build.pictures,
+        ledgers=[build.pictures, build.signatures, build.matches, *map(listings_ledger, recipe.sources)],
+        # A font can change on disk with no change to the recipe, and a failed download can be tried again.
+        inputs=None if _worth_repeating(build, outcomes) else build.fingerprint(),
+        facts=_facts(build, kept, pictures),
+        notes=notes,
+    )
+    record.count(items)
+
+    def add(state: State) -> None:
+        if earlier := state.dataset(record.version):
+            record.created = earlier.created
+            state.datasets.remove(earlier)
+        state.datasets.append(record)
+
+    _check_bar(build, pictures)
+    project.update(add)
+    _check_bar(build, {})  # a forget between the check and the write could not see this version
+    return record
+
+
+def _worth_repeating(build: Build, outcomes: list[Row | None]) -> bool:
+    return build.recipe.model.task == "glyphs" or any(row and row["passing"] for row in outcomes)
+
+
+def _check_bar(build: Build, pictures: Mapping[str, Row]) -> None:
+    """A picture forgotten during this build, or back in a new file, is erased before the build goes on."""
+    store = build.project.store
+    returned = [row["original"] for row in pictures.values() if row.get("pixels") in build.bar]
+    if returned:
+        extend_bar(store, returned)
+    if Bar(store).version != build.bar.version:
+        erase(build.project)
+        raise StoreChanged("Pictures were forgotten while the dataset was being built. Run again.")
+
+
+def _items(build: Build, outcomes: list[Row | None], pictures: Mapping[str, Row]) -> list[Item]:
+    prepared = defaultdict(list)
+    for row in pictures.values():
+        prepared[row["original"]].append(row)
+    items = []
+    origins = [registry.describe(source) for source in build.recipe.sources]
+    for (number, entry), outcome in zip(build.inputs, outcomes, strict=True):
+        origin = origins[number]
+        if entry.reason:
+            items.append(_item(origin, entry, entry.reason, entry.detail))
+        elif outcome and outcome["reason"]:
+            items.append(_item(origin, entry, Reason(outcome["reason"]), outcome["detail"]))
+        elif outcome and outcome["original"] in prepared:
+            for row in prepared[outcome["original"]]:
+                item = _item(origin, entry, row["reason"] and Reason(row["reason"]), row["detail"])
+                item.id, item.original, item.fetched_at = row["id"], row["original"], timestamp(outcome["at"])
+                if row["blob"]:
+                    item.picture, item.face, item.flags = row["id"], row["face"], list(row["flags"])
+                    item.width, item.height = size = row["width"], row["height"]
+                    item.reason = item.reason or registry.size_fault(build.recipe.sources[number], *size)
+                items.append(item)
+        else:
+            raise StoreChanged("The store changed while the dataset was being built. Run again.")
+    return items
+
+
+def _item(origin: str, entry: Input, reason: Reason | None, detail: str | None) -> Item:
+    if reason is Reason.FORGOTTEN:
+        return Item(reason=reason)
+    copied = {name: getattr(entry, name) for name in ("label", "year", "group", "fold", "page", "licence", "author")}
+    return Item(source=entry.source, reason=reason, detail=detail, given_split=entry.split, origin=origin, **copied)
+
+
+def _facts(build: Build, kept: list[Item], pictures: Mapping[str, Row]) -> dict[str, Any]:
+    trained = [item for item in kept if item.split == "train"]
+    rows = [pictures[item.picture or ""] for item in trained or kept]
+    labels = {item.label for item in trained if item.label is not None}
+    return {
+        "pictures": len(trained),
+        "classes": len(labels),
+        "side": int(statistics.median(row["side"] for row in rows)),
+        "grey": all(row["grey"] for row in rows),
+        "faces": build.recipe.faces is not None,
+        "digits": all(len(label) == 1 for label in labels),
+    }
+
+
+def _glyphs(build: Build, kept: list[Item]) -> str | None:
+    labels = sorted({item.label for item in kept if item.label is not None})
+    if build.recipe.model.task != "glyphs" or not labels:
+        return None
+    import numpy as np
+
+    from picmill.models.glyphs import glyph_targets
+
+    data = io.BytesIO()
+    np.savez(data, classes=np.array(labels), glyphs=glyph_targets(build.recipe.model, labels))
+    return build.project.put(data.getvalue(), ".npz")
+
+
+def _nothing_usable(items: list[Item]) -> RunError | UserError:
+    if not items:
+        return UserError("The sources list no pictures. Check them with `picmill build --dry-run`.")
+    dropped = Counter(item.reason for item in items if item.reason)
+    commonest = dropped.most_common(1)[0][0]
+    example = next(item for item in items if item.reason is commonest)
+    causes = "; ".join(f"{count} {reason.value} ({reason.meaning})" for reason, count in dropped.most_common(4))
+    message = f"None of the {len(items)} inputs is usable: {causes}."
+    if example.detail:
+        message += f" For example: {example.detail}."
+    message += " " + REMEDIES.get(commonest, "Check the recipe's sources.")
+    return RunError(message) if commonest in NETWORK_FAULTS else UserError(message)

@@ -1,0 +1,22 @@
+"""Local copies of a project's pages, for a browser to open."""
+
+from pathlib import Path
+
+from picmill.hashing import fingerprint
+from picmill.machine import cache_folder
+from picmill.store.folder import FolderStore
+from picmill.store.project import Project
+
+
+def pages_folder(project: Project) -> Path:
+    if isinstance(project.store, FolderStore):
+        folder = project.store.root / "pages" / project.name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+    return cache_folder("pages", fingerprint(project.store.url), project.name)
+
+
+def write_page(project: Project, name: str, html: bytes) -> Path:
+    path = pages_folder(project) / f"{name}.html"
+    path.write_bytes(html)
+    return path

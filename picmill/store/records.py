@@ -1,0 +1,109 @@
+"""What a project's pointer holds. This is stored data: changing a field's meaning needs a new format version."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from picmill.dataset.item import SIDES, Item
+
+
+def timestamp(seconds: float | None = None) -> str:
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class DatasetRecord(BaseModel):
+    version: str
+    created: str = Field(default_factory=timestamp)
+    recipe: str  # the recipe's version
+    items: str  # the items table's object
+    glyphs: str | None = None  # the target glyphs' object, so that a worker needs no font
+    pictures: str  # the ledger of prepared pictures
+    ledgers: list[str]  # every ledger that building it used
+    inputs: str | None  # fingerprint of all that went in; None while some input is worth trying again
+    found: int = 0
+    kept: int = 0
+    dropped: dict[str, int] = {}
+    splits: dict[str, int] = {}
+    facts: dict[str, Any]  # what a preset needs to know of the data
+    notes: list[str]
+
+    def count(self, items: list[Item]) -> None:
+        self.found = len(items)
+        self.dropped = dict(Counter(item.reason.value for item in items if item.reason).most_common())
+        self.splits = {side: sum(item.split == side for item in items) for side in SIDES}
+        self.kept = sum(self.splits.values())
+
+
+class Metrics(BaseModel):
+    accuracy: float
+    interval: tuple[float, float]
+    baseline: float
+    verdict: str
+    sentence: str
+    mse: float | None = None
+
+
+class ModelRecord(BaseModel):
+    version: str
+    created: str = Field(default_factory=timestamp)
+    dataset: str
+    recipe: str
+    title: str
+    why: str
+    files: dict[str, str]  # the model folder: file name to object
+    training: str  # the object with its plan, learning curves and validation figures
+    features: str | None = None  # a frozen backbone's ledger
+    refit_of: str | None = None  # trained on every split; its metrics are those of this model
+    metrics: Metrics | None = None  # None until the test split is scored
+    scores: str | None = None  # the object with every metric
+    report: str | None = None
+    passed: bool | None = None  # the gate's answer
+    reason: str | None = None
+    forgotten: bool = False  # it learnt from pictures that were since forgotten
+
+
+class State(BaseModel):
+    recipe: str | None = None
+    datasets: list[DatasetRecord] = []  # newest last
+    models: list[ModelRecord] = []
+    promoted: list[str] = []  # the current model last; a rollback takes it off
+    reviews: str | None = None  # the object with review decisions, by picture
+    comparison: str | None = None
+    damaged: list[str] = []  # keys that the next run mends
+    crawl_started: float | None = None  # set while a crawl is unfinished
+
+    def dataset(self, version: str) -> DatasetRecord | None:
+        return next((record for record in self.datasets if record.version == version), None)
+
+    def model(self, version: str) -> ModelRecord | None:
+        return next((record for record in self.models if record.version == version), None)
+
+    def current(self) -> ModelRecord | None:
+        return self.model(self.promoted[-1]) if self.promoted else None
+
+    def refit(self, version: str) -> ModelRecord | None:
+        return next((record for record in self.models if record.refit_of == version), None)
+
+    def in_use(self, version: str) -> bool:
+        """Whether `predict` uses this model, or its refit on all the data."""
+        current = self.current()
+        return current is not None and version in (current.version, current.refit_of)
+
+    def promote(self, version: str) -> None:
+        self.promoted = [*(earlier for earlier in self.promoted if earlier != version), version]
+
+    def objects(self) -> set[str]:
+        """Every object that the pointer names."""
+        names = {self.reviews, self.comparison, self.recipe and recipe_object(self.recipe)}
+        for dataset in self.datasets:
+            names |= {dataset.items, dataset.glyphs, recipe_object(dataset.recipe)}
+        for model in self.models:
+            names |= {model.training, model.scores, model.report, recipe_object(model.recipe), *model.files.values()}
+        return {name for name in names if name}
+
+
+def recipe_object(version: str) -> str:
+    return f"{version}.json"

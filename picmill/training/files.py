@@ -1,0 +1,70 @@
+"""Model folders and training checkpoints, between the store and a local disk."""
+
+import io
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from picmill.hashing import sha256
+from picmill.models.predictor import Predictor
+from picmill.store.backend import Missing
+from picmill.store.project import Project
+from picmill.store.records import ModelRecord
+
+
+
+def store_folder(project: Project, folder: Path) -> dict[str, str]:
+    """Models that share a backbone share its object."""
+    present = project.store.sizes(f"{project.folder}/objects")
+    files = {}
+    for path in sorted(folder.iterdir()):
+        data = path.read_bytes()
+        files[path.name] = name = sha256(data) + path.suffix
+        if project.key(name) not in present:
+            project.store.put(project.key(name), data)
+    return files
+
+
+@contextmanager
+def model_folder(project: Project, model: ModelRecord, without: str | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="picmill-") as folder:
+        for name, stored in model.files.items():
+            if name != without:
+                (Path(folder) / Path(name).name).write_bytes(project.get(stored))
+        yield Path(folder)
+
+
+@contextmanager
+def predictor(project: Project, model: ModelRecord, without: str | None = None) -> Iterator[Predictor]:
+    with model_folder(project, model, without) as folder:
+        yield Predictor(folder)
+
+
+class Workplace:
+    """A training's working folder, mirrored to the store after each epoch so that any worker can resume it."""
+
+    def __init__(self, project: Project, name: str, folder: Path) -> None:
+        self._project = project
+        self._checkpoint = f"{project.folder}/checkpoints/{name}/work.tar"
+        self._logs = f"{project.folder}/logs/{name}"
+        self.folder = folder
+        folder.mkdir()
+        with suppress(Missing), tarfile.open(fileobj=io.BytesIO(project.store.get(self._checkpoint))) as archive:
+            archive.extractall(folder, filter="data")
+
+    def save(self) -> None:
+        data = io.BytesIO()
+        with tarfile.open(fileobj=data, mode="w") as archive:
+            archive.add(self.folder, ".")
+        self._project.store.put(self._checkpoint, data.getvalue())
+        logs = self.folder / "logs"
+        for path in logs.rglob("*"):
+            if path.is_file():
+                self._project.store.put(f"{self._logs}/{path.relative_to(logs).as_posix()}", path.read_bytes())
+
+
+def drop_checkpoints(project: Project, version: str) -> None:
+    for key in project.store.sizes(f"{project.folder}/checkpoints/{version}"):
+        project.store.delete(key)

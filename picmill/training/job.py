@@ -1,0 +1,176 @@
+"""Training one model on a stored dataset version."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from picmill.dataset.item import Item
+from picmill.dataset.splitting import in_validation
+from picmill.errors import StoreChanged, UserError
+from picmill.evaluation.predictions import Predictions
+from picmill.evaluation.scores import score
+from picmill.hashing import fingerprint
+from picmill.models import training
+from picmill.models.hardware import gpus
+from picmill.models.plan import Facts, Plan, choose
+from picmill.models.predictor import Predictor
+from picmill.recipe.model import Model
+from picmill.store.bar import Bar
+from picmill.store.ledger import Batch
+from picmill.store.project import Project
+from picmill.store.records import DatasetRecord, ModelRecord, State
+from picmill.training.files import Workplace, drop_checkpoints, store_folder
+from picmill.training.material import Material, Stream
+from picmill.training.versions import model_version
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Features that are still to be computed."""
+
+    batches: list[Batch]
+    ledger: str
+    plan: Plan
+    exact: bool
+
+
+class Job:
+    def __init__(self, project: Project, dataset: DatasetRecord, recipe: str, settings: Model) -> None:
+        self.project = project
+        self.bar = Bar(project.store)
+        self.material = Material(project, dataset)
+        self.recipe_version = recipe
+        self.settings = settings
+        self.version = model_version(dataset, settings)
+        self.classes = _classes(self.material.split("train"))
+        self._check()
+        self.plan = choose(settings, Facts(**dataset.facts), gpus() > 0)
+
+    def _check(self) -> None:
+        labels, splits = _classes(self.material.split("train", "val", "test")), self.material.dataset.splits
+        if len(labels) < 2:
+            found = f"only one class ({labels[0]})" if labels else "no classes"
+            raise UserError(
+                f"{self.project.name} has {found}, and training needs two or more. Put each class in a folder of "
+                "its own, or use `picmill build` for the dataset alone."
+            )
+        if len(self.classes) < 2 or not splits["test"]:
+            raise UserError(
+                f"{self.project.name} has too few pictures, people or years to train and test on: "
+                f"{splits['train']} for training, in {len(self.classes)} classes, and {splits['test']} for testing. "
+                "Add pictures, or change the recipe's `split`."
+            )
+        if self.settings.ordered and (strays := sorted(set(labels) - set(self.settings.ordered))):
+            raise UserError(f"`model.ordered` lacks the classes {', '.join(strays)}. List every class in its place.")
+        if self.settings.cross_validate and len(self._folds()) < 2:
+            raise UserError("`model.cross_validate` needs folds that came with the data, such as Adience's.")
+
+    def embeddings(self) -> list[Embedding]:
+        if self.plan.method != "frozen":
+            return []
+        ledger = self.material.features_ledger(self.plan)
+        return [
+            Embedding(self.material.unembedded(self.plan, self.material.split(*sides), exact), ledger, self.plan, exact)
+            for sides, exact in ((("train", "val"), False), (("test",), True))
+        ]
+
+    def train(self) -> None:
+        log.info("%s", self.plan.why)
+        val = [item for item in self.material.split("val") if item.label in self.classes]
+        folds = [self._score_fold(fold) for fold in self._folds()] if self.settings.cross_validate else []
+        with self._trained("model", self.material.split("train"), val) as (folder, trained):
+            figures = score(Predictions(val, self.classes, trained.val_outputs)) if val else None
+            details = {
+                "plan": self.plan.model_dump(mode="json"),
+                "seconds": trained.seconds,
+                "history": trained.history,
+                "notes": trained.notes,
+                "folds": folds,
+                "validation": figures and {"accuracy": figures.accuracy, "interval": figures.interval},
+                "gpus": gpus(),
+            }
+            self._record(folder, details, self.version, self.plan)
+
+    def refit(self, model: ModelRecord) -> None:
+        """Repeat `model` on every split, with the choices that it made."""
+        details = self.project.get_json(model.training)
+        plan, everything = Plan(**details["plan"]), self.material.split("train", "val", "test")
+        classes = _classes(everything)
+        examples = self.material.examples(plan, classes, everything)
+        with self._workplace("refit") as (folder, work):
+            glyphs = self.material.glyphs(classes)
+            training.refit(plan, details["history"], classes, examples, folder, work.folder, work.save, glyphs)
+            self._record(folder, details, fingerprint(model.version, "refit"), plan, model)
+
+    @contextmanager
+    def _workplace(self, part: str) -> Iterator[tuple[Path, Workplace]]:
+        # The plan is in the name because another machine may choose another, which this checkpoint would not fit.
+        name = f"{self.version}/{part}-{fingerprint(self.plan.model_dump(mode='json'))[:6]}"
+        with tempfile.TemporaryDirectory(prefix="picmill-") as scratch:
+            yield Path(scratch, "model"), Workplace(self.project, name, Path(scratch, "work"))
+
+    @contextmanager
+    def _trained(self, part: str, train: list[Item], val: list[Item]) -> Iterator[tuple[Path, training.Trained]]:
+        classes = _classes(train)
+        sets = self.material.examples(self.plan, classes, train), self.material.examples(self.plan, classes, val)
+        with self._workplace(part) as (folder, work):
+            glyphs = self.material.glyphs(classes)
+            yield folder, training.train(self.plan, classes, *sets, folder, work.folder, work.save, glyphs)
+
+    def _folds(self) -> list[int]:
+        return sorted({item.fold for item in self.material.items if item.kept and item.fold is not None})
+
+    def _score_fold(self, fold: int) -> float:
+        everything, split = self.material.split("train", "val", "test"), self.project.recipe(self.recipe_version).split
+        held = [item for item in everything if item.fold == fold]
+        units = {item.unit for item in held}
+        rest = [item for item in everything if item.unit not in units]
+        train = [item for item in rest if not in_validation(split, item.unit)]
+        val = [item for item in rest if in_validation(split, item.unit)]
+        with self._trained(f"fold{fold}", train, val) as (folder, _):
+            frozen = self.plan.method == "frozen"
+            features = self.material.features(self.material.features_ledger(self.plan), held) if frozen else None
+            model = Predictor(folder)
+            outputs = model.predict(Stream(self.material, held), features)
+        return float(Predictions(held, model.classes, outputs.probabilities).right.mean())
+
+    def _record(
+        self, folder: Path, details: dict[str, Any], version: str, plan: Plan, repeats: ModelRecord | None = None
+    ) -> None:
+        record = ModelRecord(
+            version=version,
+            dataset=self.material.dataset.version,
+            recipe=self.recipe_version,
+            title=f"{plan.title}, refit on all data" if repeats else plan.title,
+            why=plan.why,
+            files=store_folder(self.project, folder),
+            training=self.project.put_json(details),
+            features=self.material.features_ledger(plan) if plan.method == "frozen" else None,
+            refit_of=repeats and repeats.version,
+            metrics=repeats and repeats.metrics,
+            passed=repeats and repeats.passed,
+            reason=repeats and f"It repeats {repeats.version} on every split, and carries that model's score.",
+        )
+
+        def add(state: State) -> None:
+            bar = Bar(self.project.store)
+            if bar.version != self.bar.version and any(item.original in bar for item in self.material.items):
+                drop_checkpoints(self.project, self.version)
+                raise StoreChanged("Pictures were forgotten during training, so the model was discarded. Run again.")
+            if not state.model(version):
+                state.models.append(record)
+                if repeats and state.in_use(repeats.version):
+                    state.promoted[-1] = version
+
+        self.project.update(add)
+        drop_checkpoints(self.project, self.version)
+
+
+def _classes(items: Sequence[Item]) -> list[str]:
+    return sorted({item.label for item in items if item.label is not None})

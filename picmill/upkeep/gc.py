@@ -1,0 +1,64 @@
+"""Removing derived data that no kept version needs. Originals are never removed."""
+
+from dataclasses import dataclass
+
+from picmill.errors import RunError
+from picmill.store.lease import held_leases, lease
+from picmill.store.project import FETCHES, LISTINGS, ORIGINALS, Project
+from picmill.store.records import State
+
+
+@dataclass(frozen=True)
+class Collected:
+    objects: int
+    size: int
+    busy: bool = False  # a run was in progress, so nothing was removed
+
+
+def orphan_packs(project: Project) -> set[str]:
+    """Packs whose writer was killed before it listed them."""
+    stored = {key for key in project.store.sizes(f"{project.folder}/ledgers") if key.endswith(".pack")}
+    return stored.difference(*(project.ledger(name).packs() for name in project.ledger_names()))
+
+
+def collect(project: Project, keep: int | None = None) -> Collected:
+    """With `keep`, first let go of all but the newest `keep` datasets and models, and the current model."""
+    with lease(project, "gc"):
+        if held_leases(project) != ["gc"]:
+            return Collected(0, 0, busy=True)
+        if project.state().damaged:
+            raise RunError(f"{project.name} has damaged objects. Run it once to rebuild them, then collect.")
+        state = project.update(lambda state: _let_go(state, keep)) if keep else project.state()
+        ledgers = {FETCHES, ORIGINALS, *(model.features for model in state.models)}
+        ledgers.update(*(dataset.ledgers for dataset in state.datasets))
+        objects, orphans = state.objects(), orphan_packs(project)
+        models = {model.version for model in state.models}
+
+        def unneeded(key: str) -> bool:
+            match key.removeprefix(f"{project.folder}/").split("/"):
+                case ["objects", name]:
+                    return name not in objects
+                case ["ledgers", name, _] if name != ORIGINALS and not name.startswith(LISTINGS):
+                    return name not in ledgers or key in orphans
+                case ["checkpoints", version, *_]:
+                    return version in models
+                case ["logs", version, *_]:
+                    return version not in models
+            return False
+
+        going = {key: size for key, size in project.store.sizes(project.folder).items() if unneeded(key)}
+        # A recipe is registered without a lease, so look at the pointer again. Parts go before their packs.
+        for name in project.state().objects():
+            going.pop(project.key(name), None)
+        for key in sorted(going, key=lambda key: key.endswith(".pack")):
+            project.store.delete(key)
+        project.store.sweep(f"{project.folder}/ledgers")
+        return Collected(len(going), sum(going.values()))
+
+
+def _let_go(state: State, keep: int) -> None:
+    newest = {model.version for model in state.models[-keep:]}
+    state.models = [model for model in state.models if model.version in newest or state.in_use(model.version)]
+    needed = {model.dataset for model in state.models} | {dataset.version for dataset in state.datasets[-keep:]}
+    state.datasets = [dataset for dataset in state.datasets if dataset.version in needed]
+    state.promoted = [version for version in state.promoted if state.model(version)]
