@@ -11,6 +11,9 @@ import sys
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+if os.environ.get("KERAS_BACKEND") == "jax":
+    # Tuning a kernel for each shape of matrix product takes minutes, and cuBLAS is about as fast.
+    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_enable_triton_gemm=false")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # OpenVINO reports usage through this package, and falls back to a stub when importing it fails.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]

@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 from keras import layers
+from PIL import Image
 from safetensors import safe_open
 
 from picmill.errors import UserError
 from picmill.models import catalog, vit, weights
+from picmill.models.devices import with_depthwise
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _SYMMETRIC = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
@@ -25,17 +28,38 @@ def frozen_backbone(network: str, size: int) -> keras.Model:
 
 
 def features_of(pixels: Any, network: str, frozen: bool) -> Any:
-    if catalog.backbone(network).patch:
+    whole = catalog.backbone(network)
+    if whole.parts:
+        found = []
+        for name in whole.parts:
+            part = catalog.backbone(name)
+            unit = part.patch or 1
+            size = round(part.size * pixels.shape[1] / whole.size / unit) * unit
+            found.append(features_of(_reduced(pixels, size), name, frozen))
+        return layers.Concatenate()(found)
+    if whole.patch:
         build, statistics = (vit.siglip, _SYMMETRIC) if network == "siglip" else (vit.dinov2, _IMAGENET)
         with safe_open(weights.fetch(network, "model.safetensors"), "numpy") as file:
             return build(_normalised(pixels, *statistics), file.get_tensor, frozen)
-    found = hub_features(pixels, network)
-    if len(found.shape) == 2:
-        return found
-    pooled = (layers.GlobalAveragePooling2D() if len(found.shape) == 4 else layers.GlobalAveragePooling1D())(found)
+    pooled = hub_features(pixels, network)
+    if len(pooled.shape) > 2:
+        pooled = (layers.GlobalAveragePooling2D if len(pooled.shape) == 4 else layers.GlobalAveragePooling1D)()(pooled)
     if frozen and network.startswith("mobilenetv3"):
         return layers.Concatenate()([pooled, _mobilenet_last_layer(pooled, network)])
     return pooled
+
+
+def _reduced(pixels: Any, size: int) -> Any:
+    """An antialiased resize as two matrix products, which every export format has."""
+    old = pixels.shape[1]
+    if size == old:
+        return pixels
+    matrix = np.asarray(Image.fromarray(np.eye(old, dtype=np.float32)).resize((size, old), Image.Resampling.BILINEAR))
+    for order in ((3, 1, 2), (1, 3, 2)):
+        layer = layers.Dense(size, use_bias=False, trainable=False)
+        pixels = layer(layers.Permute(order)(pixels))
+        layer.set_weights([matrix])
+    return layers.Permute((3, 2, 1))(pixels)
 
 
 def _mobilenet_last_layer(pooled: Any, network: str) -> Any:
@@ -60,9 +84,8 @@ def hub_features(pixels: Any, network: str) -> Any:
             for file in ("config.json", "model.safetensors"):
                 Path(folder, file).symlink_to(weights.fetch(network, file))
             source = folder
-        elif not source.startswith(("hf://", "kaggle://")) and not Path(source).is_dir():
-            if source not in keras_hub.models.Backbone.presets:
-                raise UserError(f"model.network: keras-hub has no preset named {source!r}. See keras.io/keras_hub.")
+        elif "/" not in source and source not in keras_hub.models.Backbone.presets:
+            raise UserError(f"model.network: keras-hub has no preset named {source!r}. See keras.io/keras_hub.")
         try:
             backbone = keras_hub.models.Backbone.from_preset(source, image_shape=tuple(pixels.shape[1:]))
             normalised = _hub_normalised(pixels, network, source)
@@ -71,6 +94,7 @@ def hub_features(pixels: Any, network: str) -> Any:
             raise UserError(f"model.network: keras-hub cannot load {network} as an image backbone: {reason}") from None
         except OSError as error:
             raise weights.unavailable(network, error) from error
+    with_depthwise(backbone)
     if len(backbone.inputs) != 1 or len(backbone.outputs) != 1:
         raise UserError(f"model.network: {network} does not take one picture and give its features. Choose another.")
     return keras.tree.flatten(backbone(keras.tree.pack_sequence_as(backbone.input, [normalised])))[0]

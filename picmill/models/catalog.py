@@ -16,6 +16,8 @@ class Backbone:
     size: int = 224
     patch: int | None = None
     """Set for the transformers of vit.py, whose side must be a multiple of it. The rest are keras-hub's."""
+    parts: tuple[str, ...] = ()
+    """Instead of a source: backbones whose features are joined."""
 
 
 BACKBONES = {
@@ -28,6 +30,7 @@ BACKBONES = {
     "dinov2-small": Backbone("hf://facebook/dinov2-small", 154, patch=14),
     "dinov2-base": Backbone("hf://facebook/dinov2-base", 154, patch=14),
     "siglip": Backbone("hf://google/siglip-base-patch16-224", patch=16),
+    "siglip+dinov2": Backbone("", patch=16, parts=("siglip", "dinov2-base")),
 }
 
 SCRATCH = ("small-cnn", "wide-cnn")

@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -74,10 +76,31 @@ def _full_float32() -> Iterator[None]:
         yield
 
 
+def load(file: Path) -> keras.Model:
+    return with_depthwise(keras.saving.load_model(file, compile=False))
+
+
+def with_depthwise(model: keras.Model) -> keras.Model:
+    """Runs a convolution that has a group for each channel as a depthwise one, with the same weights.
+
+    keras-hub's MobileNet has them. TensorFlow runs grouped convolutions only through XLA, which is slow on a CPU and
+    which the ONNX converter cannot read.
+    """
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.Conv2D) and layer.filters == layer.groups > 1 == layer.kernel.shape[2]:
+            layer.convolution_op = partial(_depthwise, layer)
+    return model
+
+
+def _depthwise(layer: keras.layers.Conv2D, inputs: Any, kernel: Any) -> Any:
+    kernel = keras.ops.transpose(kernel, (0, 1, 3, 2))
+    return keras.ops.depthwise_conv(inputs, kernel, layer.strides, layer.padding, dilation_rate=layer.dilation_rate)
+
+
 def runner(file: Path, exact: bool, dtype: str = "float32") -> Callable[[np.ndarray], np.ndarray]:
     """Loads a model, to run it on batches of `dtype` pixels: in float32 if `exact`, else in the fastest precision."""
     with building():
-        saved = keras.saving.load_model(file, compile=False)
+        saved = load(file)
         if not exact:
             for layer in saved._flatten_layers():
                 layer.dtype_policy = fast_precision()

@@ -18,13 +18,14 @@ import numpy as np
 from picmill import machine
 from picmill.models import hardware, weights
 from picmill.models.card import BACKBONE
+from picmill.models.decoders import batches_from_processes
 from picmill.models.frameworks import start_keras
-from picmill.models.pictures import ahead, batches, exact_square, in_steady_batches, square
+from picmill.models.pictures import ahead, exact_square, in_steady_batches, square
 from picmill.models.plan import Plan
 
 # Starting a GPU takes longer than a CPU needs for this many pictures.
 _WORTH_A_GPU = 128
-_GPU_BATCH = 128
+_GPU_BATCH = 256
 
 _lock = threading.Lock()
 _extractors: dict[Path, "Extractor"] = {}
@@ -37,7 +38,7 @@ def extractor(plan: Plan) -> "Extractor":
 
 def extractor_of(file: Path, digest: str, size: int) -> "Extractor":
     """For the backbone saved in `file`, whose SHA-256 is `digest`."""
-    converted = machine.cache_folder("openvino") / digest[:32]
+    converted = machine.cache_folder("openvino") / digest
     with _lock:
         if converted not in _extractors or not _extractors[converted].file.exists():
             _extractors[converted] = Extractor(file, digest, size, converted)
@@ -82,8 +83,7 @@ class Extractor:
         import openvino
 
         core = openvino.Core()
-        model = core.read_model(_made_once(self._converted, self._convert) / "model.xml")
-        model.reshape([1, self._size, self._size, 3])
+        model = _made_once(self._converted, self._convert) / "model.xml"
         settings = {
             "INFERENCE_PRECISION_HINT": precision,
             "NUM_STREAMS": machine.cores() if side_by_side else 1,
@@ -104,7 +104,7 @@ class Extractor:
 
         if exact not in self._on_gpu:
             self._on_gpu[exact] = devices.runner(self.file, exact, "float32" if exact else "uint8")
-        return in_steady_batches(self._on_gpu[exact], batches(pictures, read, _GPU_BATCH), _GPU_BATCH)
+        return in_steady_batches(self._on_gpu[exact], batches_from_processes(pictures, read, _GPU_BATCH), _GPU_BATCH)
 
 
 def _made_once(folder: Path, make: Callable[[Path], None]) -> Path:

@@ -200,7 +200,7 @@ def _objective(plan: Plan, wanted: np.ndarray | None) -> tuple[Callable[..., Any
         drawn, right = ops.reshape(outputs, (-1, flat.shape[1])), ops.matmul(labels, flat)
         if plan.network == "original-handwriting":
             return ops.sum(ops.square(drawn - right), axis=1)
-        return confusion + ops.sum(ops.binary_crossentropy(right, drawn), axis=1) / (4 * apart)
+        return confusion + ops.sum(ops.binary_crossentropy(right, drawn), axis=1) / apart
 
     def accuracy(labels: Any, outputs: Any) -> Any:
         return ops.cast(ops.equal(ops.argmax(labels, axis=1), ops.argmax(scores(outputs), axis=1)), "float32")

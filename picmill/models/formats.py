@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from picmill.models.card import BACKBONE, HEAD, NETWORK, Card
+from picmill.models.devices import load
 from picmill.models.networks import for_any_size
 
 ABOUT = "picmill.json"
@@ -32,8 +33,8 @@ def write(folder: Path, target: Path) -> Run:
 
 def _whole(folder: Path, card: Card) -> keras.Model:
     if not card.backbone:
-        return keras.saving.load_model(folder / NETWORK, compile=False)
-    backbone = keras.saving.load_model(folder / BACKBONE, compile=False)
+        return load(folder / NETWORK)
+    backbone = load(folder / BACKBONE)
     pixels = keras.Input(backbone.input_shape[1:])
     dense = keras.layers.Dense(len(card.classes), "softmax", name="head")
     with np.load(folder / HEAD) as head:

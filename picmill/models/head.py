@@ -83,7 +83,7 @@ def _some_units(units: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _logistic(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix and a bias that turn scores into logits. They mend ridge's neglect of classes that lie between others."""
+    """A matrix and a bias that turn scores into logits. They mend ridge's neglect of in-between classes."""
     classes = scores.shape[1]
     temperature = calibration.temperature(scores, labels, weights)
     plain = scores.astype(np.float64) / temperature

@@ -38,18 +38,21 @@ def finished(plan: Plan, network: keras.Model, temperature: float) -> keras.Mode
         cut = plan.size // 12
         for top, left in ((0, 0), (0, cut), (cut, 0), (cut, cut), (cut // 2, cut // 2)):
             crop = layers.Cropping2D(((top, cut - top), (left, cut - left)))(pixels)
-            views.append(layers.Resizing(plan.size, plan.size)(crop))
+            views.append(ops.image.resize(crop, (plan.size, plan.size)))
     if plan.views > 1:
         views += [ops.flip(view, axis=2) for view in views]
-    scores = [network(view) for view in views]
-    total = layers.Add()(scores) if len(scores) > 1 else scores[0]
-    return keras.Model(rgb, layers.Softmax()(layers.Rescaling(1 / len(views) / temperature)(total)), name="network")
+        scores = network(ops.concatenate(views, axis=0))
+        scores = ops.mean(ops.reshape(scores, (len(views), -1, scores.shape[-1])), axis=0)
+    else:
+        scores = network(pixels)
+    return keras.Model(rgb, layers.Softmax()(layers.Rescaling(1 / temperature)(scores)), name="network")
 
 
 def for_any_size(network: keras.Model) -> keras.Model:
     size = network.input_shape[1]
     rgb = keras.Input((None, None, 3), name="pictures")
-    return keras.Model(rgb, network(layers.Resizing(size, size, antialias=True)(rgb)), name="picmill")
+    # Not the Resizing layer: it defaults to training=True, and passes that on to the layers after it.
+    return keras.Model(rgb, network(ops.image.resize(rgb, (size, size), antialias=True)), name="picmill")
 
 
 def _block(x: Any, width: int, pool: bool = False, kernel: int = 3) -> Any:
@@ -72,9 +75,10 @@ def _small_cnn(pixels: Any, plan: Plan) -> Any:
 
 def _wide_cnn(pixels: Any, plan: Plan) -> Any:
     x = _block(layers.Rescaling(1 / 64, -2)(pixels), 64)
-    for width in (128, 256, 512):
-        x = _block(x, width, pool=True)
-        x = x + _block(_block(x, width), width)
+    x = _block(_block(x, 64, pool=True), 128)
+    for width in (256, 384, 512):
+        x = _block(x + _block(_block(x, x.shape[-1]), x.shape[-1]), width, pool=True)
+    x = x + _block(_block(x, 512), 512)
     return layers.GlobalAveragePooling2D()(x)
 
 

@@ -29,7 +29,7 @@ def square(picture: bytes, size: int, channels: int = 3) -> np.ndarray:
 
 
 def exact_square(picture: bytes, size: int) -> np.ndarray:
-    """Like `square` in RGB, but unrounded: what the Resizing layer of an exported model computes."""
+    """Like `square` in RGB, but unrounded: what an exported model computes when it resizes."""
     image = Image.open(io.BytesIO(picture))
     bands = (image if image.mode == "L" else image.convert("RGB")).split()
     resized = [np.asarray(band.convert("F").resize((size, size), Image.Resampling.BILINEAR)) for band in bands]

@@ -137,7 +137,7 @@ def _network(settings: Model, facts: Facts, gpu: bool) -> tuple[str, Method, str
     if preset == "fast":
         return "mobilenetv3", "frozen", "it is the quickest way to a good model"
     if preset == "best":
-        return "siglip", "frozen", "its features are the most accurate, and the slowest"
+        return "siglip+dinov2", "frozen", "their features together are the most accurate, and the slowest"
     return "dinov2-small", "frozen", "a head on pretrained features is accurate and retrains in seconds"
 
 
@@ -199,9 +199,9 @@ def _from_scratch(settings: Model, facts: Facts, network: str, gpu: bool) -> dic
     characters, wide = glyphs or facts.digits, network == "wide-cnn"
     batch = 256 if facts.pictures >= 20_000 else 64 if facts.pictures >= 1_000 else 32
     if characters:
-        epochs = {"fast": 2, "balanced": 3, "best": 10}[settings.preset]
+        epochs = {"fast": 2, "balanced": 4, "best": 12}[settings.preset]
     else:
-        epochs = 150 if wide and gpu else {"fast": 6, "balanced": 16, "best": 40}[settings.preset]
+        epochs = 150 if wide and gpu else {"fast": 6, "balanced": 20, "best": 50}[settings.preset]
     # A few pictures need more passes to make enough steps.
     epochs = max(epochs, min(60, math.ceil(300 * batch / max(1, facts.pictures))))
     return {
@@ -210,8 +210,8 @@ def _from_scratch(settings: Model, facts: Facts, network: str, gpu: bool) -> dic
         "epochs": epochs,
         "batch": batch,
         "optimizer": "muon",
-        "learning_rate": 0.005,
-        "weight_decay": 0.1,
+        "learning_rate": 0.005 if wide else 0.015 if characters else 0.008,
+        "weight_decay": 0.1 if characters else 0.2,
         "label_smoothing": 0 if glyphs else 0.1,
         "augment": _augment(facts, characters, heavy=(settings.epochs or epochs) >= 80),
         "views": 12 if wide and gpu else 2,

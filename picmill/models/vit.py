@@ -14,8 +14,8 @@ Weights = Callable[[str], np.ndarray]
 
 _DEPTH = 12
 _HEAD_WIDTH = 64
-# The mean tokens after these blocks join a frozen DINOv2's features: they hold texture that the last block drops.
-_DINOV2_TAPS = (8, 10)
+# The mean tokens after these blocks join a frozen network's features: they hold texture that the last block drops.
+_TAPS = (8, 10)
 
 
 def dinov2(pixels: Any, weights: Weights, frozen: bool) -> Any:
@@ -35,7 +35,7 @@ def dinov2(pixels: Any, weights: Weights, frozen: bool) -> Any:
         x = x + (y if frozen else _scaled(y, scales[0]))
         y = _mlp(_norm(x, weights, f"{at}.norm2"), weights, f"{at}.mlp", "gelu", folded[1])
         x = x + (y if frozen else _scaled(y, scales[1]))
-        if frozen and block + 1 in _DINOV2_TAPS:
+        if frozen and block + 1 in _TAPS:
             taps.append(_mean_patch(layers.LayerNormalization(epsilon=1e-6)(x)))
     x = _norm(x, weights, "layernorm")
     class_token = layers.Flatten()(layers.Cropping1D((0, x.shape[1] - 1))(x))
@@ -43,19 +43,23 @@ def dinov2(pixels: Any, weights: Weights, frozen: bool) -> Any:
 
 
 def siglip(pixels: Any, all_weights: Weights, frozen: bool) -> Any:
-    """The pooled embedding. `pixels` are normalised."""
+    """The pooled embedding, then the taps. `pixels` are normalised."""
 
     def weights(name: str) -> np.ndarray:
         return all_weights(f"vision_model.{name}")
 
     x = _embedded(pixels, weights, "embeddings.patch_embedding", weights("embeddings.position_embedding.weight"))
+    taps = []
     for block in range(_DEPTH):
         at = f"encoder.layers.{block}"
         inner = [f"{at}.self_attn.{part}_proj" for part in "qkv"]
         x = x + _attention(_norm(x, weights, f"{at}.layer_norm1"), weights, inner, f"{at}.self_attn.out_proj")
         x = x + _mlp(_norm(x, weights, f"{at}.layer_norm2"), weights, f"{at}.mlp", "tanh")
+        if frozen and block + 1 in _TAPS:
+            taps.append(layers.GlobalAveragePooling1D()(layers.LayerNormalization(epsilon=1e-6)(x)))
     x = _probed(_norm(x, weights, "post_layernorm"), weights)
-    return x + _mlp(_norm(x, weights, "head.layernorm"), weights, "head.mlp", "tanh")
+    x = x + _mlp(_norm(x, weights, "head.layernorm"), weights, "head.mlp", "tanh")
+    return layers.Concatenate()([x, *taps]) if taps else x
 
 
 def _filled(layer: Any, values: list[np.ndarray], *inputs: Any) -> Any:

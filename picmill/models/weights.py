@@ -37,6 +37,9 @@ def ensure_fetched(network: str) -> None:
     if network in catalog.ORIGINALS:
         if catalog.ORIGINALS[network]["method"] == "finetune":
             ensure_fetched("vgg16")
+    elif parts := catalog.backbone(network).parts:
+        for part in parts:
+            ensure_fetched(part)
     elif catalog.backbone(network).source.startswith("hf://"):
         # Other repositories may hold their weights under other names; keras-hub finds those.
         for file in ("config.json", "model.safetensors")[: 2 if network in catalog.BACKBONES else 1]:

@@ -1,0 +1,86 @@
+"""Checks that each backbone gives the outputs of its original weights, in Keras and through OpenVINO.
+
+    python benchmarks/backbone_agreement.py PYTHON PICTURE [NETWORK ...]
+
+PYTHON is an interpreter that has timm and transformers. The figures are the largest difference, as a share of the
+largest feature.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+TOLERANCE = 1e-3
+
+
+def original(source: str, file: str) -> None:
+    """Replaces the pixels in `file` with the original model's features, laid out as picmill's are."""
+    import torch
+
+    torch.set_grad_enabled(False)
+    pixels = torch.from_numpy(np.load(file)).permute(0, 3, 1, 2) / 255
+
+    def normalised(mean: list[float], deviation: list[float]) -> torch.Tensor:
+        return (pixels - torch.tensor(mean)[:, None, None]) / torch.tensor(deviation)[:, None, None]
+
+    if source.startswith("timm/"):
+        import timm
+
+        model = timm.create_model(source.removeprefix("timm/"), pretrained=True).eval()
+        found = model.forward_features(normalised(model.pretrained_cfg["mean"], model.pretrained_cfg["std"]))
+        parts = [found.mean((2, 3))] + ([model.forward_head(found, pre_logits=True)] if "mobilenet" in source else [])
+    else:
+        from transformers import AutoModel, SiglipVisionModel
+
+        if "siglip" in source:
+            result = SiglipVisionModel.from_pretrained(source)((pixels - 0.5) / 0.5, output_hidden_states=True)
+            parts, first_patch = [result.pooler_output], 0
+        else:
+            inputs = normalised([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+            result = AutoModel.from_pretrained(source)(inputs, output_hidden_states=True)
+            parts, first_patch = [result.last_hidden_state[:, 0], result.last_hidden_state[:, 1:].mean(1)], 1
+        for tokens in (result.hidden_states[8], result.hidden_states[10]):
+            parts.append(torch.nn.functional.layer_norm(tokens, tokens.shape[-1:], eps=1e-6)[:, first_patch:].mean(1))
+    np.save(file, torch.cat(parts, dim=1).numpy())
+
+
+def main(python: str, picture_file: str, *networks: str) -> None:
+    from picmill.models import catalog, devices
+    from picmill.models.features import extractor
+    from picmill.models.pictures import exact_square
+    from picmill.models.plan import Plan
+
+    picture, worst = Path(picture_file).read_bytes(), 0.0
+    for network in networks or catalog.BACKBONES:
+        size, expected = catalog.backbone(network).size, []
+        pixels = exact_square(picture, size)
+        for part in map(catalog.backbone, catalog.backbone(network).parts or [network]):
+            with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+                np.save(file.name, resized(pixels, part.size)[None])
+                command = [python, __file__, "--original", part.source.removeprefix("hf://"), file.name]
+                subprocess.run(command, check=True, capture_output=True)
+                expected.append(np.load(file.name))
+        backbone = extractor(Plan(task="classify", method="frozen", network=network, size=size))
+        results = devices.runner(backbone.file, exact=True)(pixels[None]), backbone.embed([picture], exact=True)
+        wanted = np.hstack(expected)
+        in_keras, in_openvino = (np.abs(result - wanted).max() / np.abs(wanted).max() for result in results)
+        print(f"{network:18} Keras {in_keras:.1e}  OpenVINO {in_openvino:.1e}", flush=True)
+        worst = max(worst, in_keras, in_openvino)
+    sys.exit(bool(worst > TOLERANCE))
+
+
+def resized(pixels: np.ndarray, size: int) -> np.ndarray:
+    from PIL import Image
+
+    bands = [Image.fromarray(pixels[..., band]).resize((size, size), Image.Resampling.BILINEAR) for band in range(3)]
+    return np.stack(bands, axis=-1)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "--original":
+        original(*sys.argv[2:])
+    else:
+        main(*sys.argv[1:])

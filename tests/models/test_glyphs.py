@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageFont
+
+from picmill.errors import UserError
+from picmill.models.glyphs import glyph_targets, normalised, sheet
+from picmill.models.predictor import Predictor
+from picmill.models.training import Examples, train
+from picmill.recipe.model import Model
+from tests.models.drawn import encoded, plan_for, scan
+
+DIGITS = ["1", "4", "8"]
+
+
+def likeness(one, other):
+    return np.corrcoef(one.ravel(), other.ravel())[0, 1]
+
+
+def photographed():
+    """Grey paper that darkens to one side, with grain and a speck."""
+    pixels = np.asarray(scan("4", (500, 400), (300, 200), 120, paper=200, ink=70), float)
+    pixels = pixels * np.linspace(1, 0.55, 500) + np.random.default_rng(0).normal(0, 3, pixels.shape)
+    pixels[30:34, 40:44] = 40
+    return Image.fromarray(pixels.astype(np.uint8)).convert("RGB")
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        scan("4", paper=0, ink=255),
+        scan("4", (1200, 900), (800, 500), 300),
+        scan("4", (28, 28), (0, -4), 22, paper=0, ink=255),
+        scan("4", (50, 68), (0, -23)),
+        photographed(),
+    ],
+    ids=["light on dark", "large and off centre", "small and off centre", "cut close", "photo"],
+)
+def test_any_scan_of_a_digit_becomes_the_same_picture(image):
+    assert likeness(normalised(encoded(image), 28), normalised(encoded(scan("4")), 28)) > 0.75
+
+
+def test_a_picture_in_normal_form_is_left_alone_in_either_polarity():
+    normal = normalised(encoded(scan("8")), 28)[..., 0]
+    for pixels in (normal, ~normal):
+        assert np.array_equal(normalised(encoded(Image.fromarray(pixels)), 28)[..., 0], normal)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (28, 28), (300, 2)])
+def test_a_blank_page_stays_blank(size):
+    assert not normalised(encoded(Image.new("L", size, 240)), 28).any()
+
+
+def test_glyphs_come_from_a_font_file_or_a_folder(tmp_path):
+    default = glyph_targets(Model(), DIGITS)
+    (tmp_path / "font.ttf").write_bytes(ImageFont.load_default(10).font_bytes)
+    assert likeness(glyph_targets(Model(font=str(tmp_path / "font.ttf")), DIGITS), default) > 0.99
+    transparent = Image.new("RGBA", (28, 28))
+    transparent.putalpha(Image.fromarray(default[2]))
+    for name, image in zip(
+        DIGITS, (Image.fromarray(default[0]), Image.fromarray(~default[1]), transparent), strict=True
+    ):
+        image.save(tmp_path / f"{name}.png")
+    assert np.array_equal(glyph_targets(Model(glyphs=str(tmp_path)), DIGITS), default)
+
+
+def test_missing_glyphs_are_named(tmp_path):
+    with pytest.raises(UserError, match="no glyph for '語'"):
+        glyph_targets(Model(), ["1", "語"])
+    with pytest.raises(UserError, match="no picture for 1, 4, 8"):
+        glyph_targets(Model(glyphs=str(tmp_path)), DIGITS)
+    with pytest.raises(UserError, match="cannot read"):
+        glyph_targets(Model(font=str(tmp_path / "none.ttf")), DIGITS)
+
+
+def test_a_network_learns_to_draw(tmp_path):
+    def written(count, seed):
+        labels, turns = np.arange(count) % 3, np.random.default_rng(seed).uniform(-15, 15, count)
+        images = [scan(DIGITS[label], (60, 60), (15, 5), 40) for label in labels]
+        pictures = [encoded(image.rotate(turn, fillcolor=235)) for image, turn in zip(images, turns, strict=True)]
+        return Examples(pictures, labels, np.arange(count))
+
+    plan, targets = plan_for(task="glyphs", epochs=6, batch=8), glyph_targets(Model(), DIGITS)
+    train(plan, DIGITS, written(120, 0), written(12, 1), tmp_path, tmp_path / "work", lambda: None, targets)
+    scans = [encoded(scan("1", paper=10, ink=240)), encoded(photographed(), "JPEG"), encoded(scan("8"))]
+    predictor = Predictor(tmp_path)
+    outputs = predictor.predict(scans)
+    assert outputs.probabilities.argmax(axis=1).tolist() == [0, 1, 2]
+    assert 0 < np.square(outputs.drawings - predictor.targets).mean() < 0.01
+    page = sheet(scans, outputs.drawings)
+    assert page.width > page.height > 100
