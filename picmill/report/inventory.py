@@ -43,13 +43,18 @@ def samples(items: Sequence[Item], most: int) -> list[Item]:
 
 
 def clusters(items: Sequence[Item]) -> list[list[Item]]:
-    """The sets of copies, unsettled conflicts first, then those across sides, then the largest. Kept copies lead."""
+    """The sets of copies, conflicts first, then those across sides, then the most varied. Kept copies lead."""
     members = defaultdict(list)
     for item in items:
         if item.cluster and item.picture:
             members[item.cluster].append(item)
     found = [sorted(copies, key=lambda item: not item.kept) for copies in members.values() if len(copies) > 1]
-    return sorted(found, key=lambda c: (not in_conflict(c), len({item.side for item in c}) < 2, -len(c), c[0].cluster))
+    return sorted(found, key=_urgency)
+
+
+def _urgency(copies: Sequence[Item]) -> tuple[bool, bool, int, str]:
+    sides, pictures = {item.side for item in copies} - {None}, {item.picture for item in copies}
+    return not in_conflict(copies), len(sides) < 2, -len(pictures), str(copies[0].cluster)
 
 
 def in_conflict(copies: Sequence[Item]) -> bool:

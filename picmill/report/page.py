@@ -19,7 +19,7 @@ from picmill.evaluation.wording import percent
 from picmill.report import inventory, plots
 from picmill.report.markup import Pictures, data_address, render, thumbnails
 
-_SAMPLES, _MISTAKES, _CLUSTERS, _COPIES, _PAIRS = 24, 16, 6, 4, 8
+_SAMPLES, _MISTAKES, _CLUSTERS, _COPIES, _PAIRS = 24, 16, 8, 4, 8
 
 
 @dataclass(frozen=True)

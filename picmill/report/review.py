@@ -123,4 +123,7 @@ def _copy_cards(members: Sequence[Item]) -> list[_Card]:
     by_picture = defaultdict(list)
     for item in members:
         by_picture[item.picture].append(item)
-    return [_Card(same, f"{len(same):,} identical files" if len(same) > 1 else "") for same in by_picture.values()]
+    return [
+        _Card(same, f"{len(same):,} identical files, decided together" if len(same) > 1 else "")
+        for same in by_picture.values()
+    ]
