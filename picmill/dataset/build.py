@@ -48,6 +48,7 @@ class Build:
         self.signatures, self.matches = f"signatures-{settings}", f"matches-{settings}"
         self.inputs: list[tuple[int, Input]] = []  # each with the position of its source in the recipe
         self.notes: list[str] = []
+        self.clusters: dict[str, str] = {}
         self._wanted: dict[str, Input] = {}
         self._own_hosts = [host for source in self.recipe.sources for host in registry.own_hosts(source)]
         self._client = cache(self._new_client)
@@ -104,6 +105,9 @@ class Build:
             pass
         return self.unchanged()
 
+    def nothing_to_fetch(self) -> bool:
+        return not self._wanted
+
     def lanes(self, sweep: bool = False) -> list[Lane]:
         """The downloads still to do. The sweep takes those whose redirects left their lane's hosts."""
         if not self._wanted or (sweep and not self.recipe.dask):
@@ -134,16 +138,18 @@ class Build:
         """The prepared pictures among which copies are sought. Blank pictures all look alike."""
         wanted = self._originals()
         rows = self.project.ledger(self.pictures).rows().values()
-        return {row["id"]: row for row in rows if row["blob"] and row["original"] in wanted and row["reason"] != "blank"}
+        return {
+            row["id"]: row for row in rows if row["blob"] and row["original"] in wanted and row["reason"] != "blank"
+        }
 
     def unsigned(self) -> list[Batch]:
         if not self.recipe.copies.near:
             return []
         return self._batches(self.pictures, self.comparable().keys() - self.project.ledger(self.signatures).rows())
 
-    def clusters(self) -> dict[str, str]:
+    def find_copies(self) -> None:
         ledgers = self.project.ledger(self.signatures), self.project.ledger(self.matches)
-        return copies.find_clusters(*ledgers, self.comparable(), self.recipe.copies)
+        self.clusters = copies.find_clusters(*ledgers, self.comparable(), self.recipe.copies)
 
     def _batches(self, ledger: str, ids: set[str]) -> list[Batch]:
         blobs = self.project.ledger(ledger).blobs(ids)

@@ -54,7 +54,9 @@ class StoredMemory:
     def _recalled(self, rows: list[Row]) -> Recalled:
         heading = rows[0]
         inputs = [
-            Input(**{field: row[field] for field in STORED_FIELDS} | {"reason": row["reason"] and Reason(row["reason"])})
+            Input(
+                **{field: row[field] for field in STORED_FIELDS} | {"reason": row["reason"] and Reason(row["reason"])}
+            )
             for row in rows[1:]
         ]
         return Recalled(inputs, heading["failed"], heading["at"] >= self._crawl_started and not heading["failed"])

@@ -29,13 +29,13 @@ REMEDIES = {
 }
 
 
-def publish(build: Build, clusters: Mapping[str, str]) -> DatasetRecord:
+def publish(build: Build) -> DatasetRecord:
     project, recipe = build.project, build.recipe
     pictures = project.ledger(build.pictures).rows()
     outcomes = build.outcomes()
     items = _items(build, outcomes, pictures)
     quality = {key: row["quality"] for key, row in pictures.items() if row["blob"]}
-    notes = build.notes + settle(items, clusters, quality, build.reviews, recipe.classes, recipe.split)
+    notes = build.notes + settle(items, build.clusters, quality, build.reviews, recipe.classes, recipe.split)
     kept = [item for item in items if item.kept]
     if not kept:
         raise _nothing_usable(items)

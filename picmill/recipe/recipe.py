@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from datetime import datetime
 from typing import Annotated, Literal, Self
 
+from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, model_validator
 
 from picmill.recipe.base import Section
@@ -22,6 +24,14 @@ def project_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.\- ]{0,63}", name):
         raise ValueError("a name is up to 64 letters, digits, spaces, '.', '_' or '-', starting with a letter or digit")
     return name
+
+
+def _cron_line(line: str) -> str:
+    try:
+        CronSim(line, datetime.now())
+    except CronSimError as error:
+        raise ValueError(f"not a cron line such as '0 3 * * *' ({error})") from None
+    return line
 
 
 class Classes(Section):
@@ -74,10 +84,10 @@ class Recipe(Section):
     model: Model = Field(default_factory=Model)
     """What is trained."""
     compare: list[Model] = []
-    """The models that `picmill compare` trains, each read as changes to `model`'s task, seed and time limit."""
+    """The models that `picmill compare` trains, which share `model`'s task, seed and time limit."""
     gate: Gate = Field(default_factory=Gate)
     """When a new model replaces the current one."""
-    schedule: str = "0 3 * * *"
+    schedule: Annotated[str, AfterValidator(_cron_line)] = "0 3 * * *"
     """When the watch deployment looks for new pictures: a cron line, in UTC."""
     dask: str | None = None
     """A Dask scheduler's address, such as `tcp://10.0.0.5:8786`. Batch tasks then run on its workers."""

@@ -100,14 +100,19 @@ class Store(ABC):
         return _connect, (self.url,)
 
 
-def open_store(location: str | Path | None = None) -> Store:
-    """The store at `location`, else at PICMILL_STORE, else in ./.picmill. Opening writes nothing."""
+def store_address(location: str | Path | None = None) -> str:
+    """`location`, else PICMILL_STORE, else ./.picmill, in a form that holds from any folder."""
     url = str(location or os.environ.get("PICMILL_STORE") or DEFAULT_FOLDER)
     if not url.startswith("s3://"):
         if "://" in url:
             raise UserError(f"The store {url} is neither a folder nor an s3://bucket/prefix address.")
         url = str(Path(url).expanduser().resolve())
-    store = _connect(url)
+    return url
+
+
+def open_store(location: str | Path | None = None) -> Store:
+    """Opening writes nothing."""
+    store = _connect(store_address(location))
     store.check_format()
     return store
 

@@ -89,6 +89,10 @@ class S3Store(Store):
     def sweep(self, prefix: str) -> None:
         """S3 never shows a half-written object."""
 
+    def create_bucket(self) -> None:
+        if self.bucket not in [entry["Name"] for entry in self._call("", self.client.list_buckets)["Buckets"]]:
+            self._call("", lambda: self.client.create_bucket(Bucket=self.bucket))
+
     def _at(self, key: str) -> dict[str, str]:
         return {"Bucket": self.bucket, "Key": self.prefix + key}
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from picmill.dataset.item import Item
 from picmill.dataset.preparing import preparer
+from picmill.errors import UserError
 from picmill.evaluation.audit import caveats
 from picmill.evaluation.gate import Decision, decide, unseen
 from picmill.evaluation.predictions import Predictions
@@ -136,6 +137,13 @@ class Assessment:
 
         written = self.project.update(change).model(self.model.version)
         return written is not None and written.scores == details
+
+    def require_scores(self) -> None:
+        if not self.model.scores:
+            raise UserError(
+                f"Model {self.model.version} has not been scored on the test split, so it has no report. "
+                "`picmill run` or `picmill promote` scores it."
+            )
 
     def report(self) -> Content:
         judged, trained = self.project.get_json(self.model.scores or ""), self.project.get_json(self.model.training)

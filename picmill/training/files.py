@@ -14,7 +14,6 @@ from picmill.store.project import Project
 from picmill.store.records import ModelRecord
 
 
-
 def store_folder(project: Project, folder: Path) -> dict[str, str]:
     """Models that share a backbone share its object."""
     present = project.store.sizes(f"{project.folder}/objects")

@@ -49,6 +49,7 @@ class Job:
         self.settings = settings
         self.version = model_version(dataset, settings)
         self.classes = _classes(self.material.split("train"))
+        self.embedding_seconds = 0.0
         self._check()
         self.plan = choose(settings, Facts(**dataset.facts), gpus() > 0)
 
@@ -71,13 +72,14 @@ class Job:
         if self.settings.cross_validate and len(self._folds()) < 2:
             raise UserError("`model.cross_validate` needs folds that came with the data, such as Adience's.")
 
-    def embeddings(self) -> list[Embedding]:
+    def embeddings(self, test: bool = True) -> list[Embedding]:
         if self.plan.method != "frozen":
             return []
         ledger = self.material.features_ledger(self.plan)
         return [
             Embedding(self.material.unembedded(self.plan, self.material.split(*sides), exact), ledger, self.plan, exact)
             for sides, exact in ((("train", "val"), False), (("test",), True))
+            if test or not exact
         ]
 
     def train(self) -> None:
@@ -88,7 +90,7 @@ class Job:
             figures = score(Predictions(val, self.classes, trained.val_outputs)) if val else None
             details = {
                 "plan": self.plan.model_dump(mode="json"),
-                "seconds": trained.seconds,
+                "seconds": self.embedding_seconds + trained.seconds,
                 "history": trained.history,
                 "notes": trained.notes,
                 "folds": folds,

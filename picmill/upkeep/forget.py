@@ -47,7 +47,9 @@ def plan_forgetting(project: Project, urls: Sequence[str], ids: Sequence[str], g
         # A crawl that never finished has stored pictures that no dataset version lists.
         found += [item for item in _unpublished(project, listed[project.name]) if not found and test(item)]
         if not found and given not in bar and group_entry(project.name, given) not in bar:
-            raise UserError(f"Nothing in {project.name} matches '{given}'. `picmill items` lists sources, ids and groups.")
+            raise UserError(
+                f"Nothing in {project.name} matches '{given}'. `picmill items` lists sources, ids and groups."
+            )
         named += found
 
     every = [item for items in history.values() for item in items]

@@ -1,0 +1,3 @@
+from picmill.cli.main import main
+
+main()

@@ -1,0 +1,307 @@
+"""The commands. Each imports its operation when it runs, so that `--help` and the reading commands start at once."""
+
+import gc as garbage
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import picmill
+from picmill.cli import summaries
+from picmill.cli.output import print_json, reporting, say, tell
+from picmill.errors import PicmillError, RunError, UserError
+
+app = typer.Typer(
+    help="From pictures on the web or a disk to a Keras model and a score that can be trusted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+export = typer.Typer(help="Write a dataset or a model to files.", no_args_is_help=True)
+
+
+class Preset(StrEnum):
+    fast = "fast"
+    balanced = "balanced"
+    best = "best"
+
+
+Target = Annotated[str, Argument(metavar="RECIPE|FOLDER", help="A YAML recipe, or a folder of class folders.")]
+Name = Annotated[str, Argument(help="The project's name.")]
+Store = Annotated[str | None, Option(help="A folder or s3://bucket/prefix. Default: PICMILL_STORE, else ./.picmill.")]
+Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
+Version = Annotated[str | None, Option(help="An older version, or its first characters.")]
+Rename = Annotated[str | None, Option(help="The project's name, in place of the recipe's or the folder's.")]
+Refresh = Annotated[bool, Option("--refresh", help="Ask for every listing and picture again.")]
+
+
+def _show(as_json: bool, value: Any, *lines: object) -> None:
+    print_json(value) if as_json else say(*lines)
+
+
+@app.command()
+def demo(store: Store = None, as_json: Json = False) -> None:
+    """Run the whole pipeline on a generated contest portal."""
+    result = picmill.run_demo(store=store)
+    _show(as_json, result, "The demo's pictures are generated.", "", *summaries.closing(result, store))
+
+
+@app.command()
+def init(
+    template: Annotated[str, Argument(help="contest, handwriting, ages, car-damage, expressions or folder.")],
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Write a commented recipe to ./TEMPLATE.yaml."""
+    path = picmill.init(template)
+    _show(as_json, {"recipe": str(path)}, f"Wrote {path}. Read it, then: picmill run {path}")
+
+
+@app.command()
+def run(
+    target: Target,
+    store: Store = None,
+    name: Rename = None,
+    preset: Annotated[Preset | None, Option(help="In place of the recipe's. Default: balanced.")] = None,
+    refresh: Refresh = False,
+    as_json: Json = False,
+) -> None:
+    """Build the dataset, train, evaluate, report and promote."""
+    result = picmill.run(target, store=store, name=name, preset=preset and preset.value, refresh=refresh)
+    _show(as_json, result, *summaries.closing(result, store))
+
+
+@app.command()
+def build(
+    target: Target,
+    store: Store = None,
+    name: Rename = None,
+    refresh: Refresh = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what is listed, and the time to crawl it.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Build the dataset alone."""
+    if dry_run:
+        from picmill.sources.preview import preview_lines
+
+        found = picmill.dry_run(target)
+        _show(as_json, found, *preview_lines(found))
+    else:
+        result = picmill.build(target, store=store, name=name, refresh=refresh)
+        _show(as_json, result, *summaries.closing(result, store))
+
+
+@app.command()
+def compare(target: Target, store: Store = None, name: Rename = None, as_json: Json = False) -> None:
+    """Train several models on one dataset version and rank them."""
+    result = picmill.compare(target, store=store, name=name)
+    _show(as_json, result, *summaries.closing(result, store))
+
+
+@app.command()
+def predict(
+    name: Name,
+    paths: Annotated[list[str], Argument(help="Files, folders or URLs.")],
+    store: Store = None,
+    version: Version = None,
+    output: Annotated[Path, Option(help="Where a glyph model writes its drawings.")] = Path("glyphs"),
+    as_json: Json = False,
+) -> None:
+    """Give each class's probability for new pictures."""
+    answered = False
+    for line in picmill.predict(name, paths, store=store, version=version, output=output):
+        print_json(line) if as_json else say(summaries.answer(line))
+        answered |= "label" in line
+    if not answered:
+        raise RunError("None of the pictures could be used. Each one's line says why.")
+
+
+@app.command()
+def items(name: Name, store: Store = None, version: Version = None, as_json: Json = False) -> None:
+    """Print a JSON line for each input of a dataset version."""
+    for line in picmill.items(name, store=store, version=version):
+        print_json(line)
+
+
+@app.command()
+def status(name: Name, store: Store = None, version: Version = None, as_json: Json = False) -> None:
+    """Show the history of datasets and models."""
+    found = picmill.status(name, store=store, version=version)
+    _show(as_json, found, *summaries.history(found))
+
+
+@app.command()
+def report(name: Name, store: Store = None, version: Version = None, as_json: Json = False) -> None:
+    """Print the path of a model's report."""
+    path = picmill.find_report(name, store=store, version=version)
+    _show(as_json, {"report": str(path)}, path)
+
+
+@app.command()
+def promote(
+    name: Name,
+    model: Annotated[str | None, Argument(metavar="[VERSION]", help="The model to use from now on.")] = None,
+    store: Store = None,
+    version: Annotated[str | None, Option(help="The same as VERSION.")] = None,
+    rollback: Annotated[bool, Option("--rollback", help="Go back to the model that was current before.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Choose the current model yourself, or roll back."""
+    current = picmill.promote(name, model or version, store=store, rollback=rollback)
+    _show(as_json, {"current": current}, f"{name} now predicts with model {current}.")
+
+
+@app.command()
+def review(
+    name: Name,
+    store: Store = None,
+    version: Version = None,
+    apply: Annotated[Path | None, Option(help="Store the decisions that the page saved.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a page of suspect labels and copies, or apply its decisions."""
+    if apply:
+        count = picmill.apply_review(name, apply, store=store)
+        _show(as_json, {"decisions": count}, f"Stored {count:,} decisions. The next `run` or `build` follows them.")
+    else:
+        path = picmill.review(name, store=store, version=version)
+        _show(as_json, {"review": str(path)}, path)
+
+
+@app.command()
+def forget(
+    name: Name,
+    url: Annotated[list[str] | None, Option(help="A picture's URL or path, as `items` shows it.")] = None,
+    ids: Annotated[list[str] | None, Option("--id", help="A picture's id, or its first 8 characters.")] = None,
+    group: Annotated[list[str] | None, Option(help="A group: all of one person's pictures.")] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Remove pictures and their copies for good, and bar them from later crawls."""
+
+    def confirm(pictures: list[dict[str, Any]]) -> bool:
+        tell(f"These {len(pictures):,} pictures will go, with their crops, features and thumbnails:")
+        for picture in pictures:
+            tell(f"  {picture['project']}  {(picture['id'] or '-')[:12]}  {picture['source']}")
+        try:
+            return yes or typer.confirm("This cannot be undone. Forget them?", err=True)
+        except typer.Abort:
+            return False
+
+    result = picmill.forget(name, urls=url or (), ids=ids or (), groups=group or (), store=store, confirm=confirm)
+    if not result["forgotten"]:
+        raise UserError("Nothing was forgotten. Answer y, or pass --yes.")
+    marked = [f"Model {model} learnt from them; the next run replaces it." for model in result["models"]]
+    _show(as_json, result, f"Forgot {len(result['pictures']):,} pictures.", *marked)
+
+
+@app.command()
+def verify(name: Name, store: Store = None, as_json: Json = False) -> None:
+    """Check every stored object against its hash."""
+    found = picmill.verify(name, store=store)
+    damaged = [f"{key}: {fault}" for key, fault in found["damaged"].items()]
+    _show(as_json, found, *damaged, f"Checked {found['objects']:,} objects, {found['size'] / 1e6:,.1f} MB.")
+    if damaged:
+        raise RunError(f"Damaged objects: {len(damaged):,}. The next `run` or `build` rebuilds what can be derived.")
+
+
+@app.command()
+def gc(
+    name: Name,
+    keep: Annotated[int | None, Option(help="Keep only so many of the newest versions, and the current model.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Remove derived data that no kept version needs. Originals stay."""
+    done = picmill.gc(name, store=store, keep=keep)
+    removed = f"Removed {done['objects']:,} objects, {done['size'] / 1e6:,.1f} MB."
+    _show(as_json, done, "A run is in progress, so nothing was removed. Try again later." if done["busy"] else removed)
+
+
+@app.command()
+def copy(
+    name: Name,
+    to: Annotated[str, Argument(help="The store to copy it to.")],
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Copy a project to another store."""
+    count = picmill.copy(name, to, store=store)
+    _show(as_json, {"objects": count}, f"Copied {count:,} objects. Use the copy with --store {to}")
+
+
+@app.command()
+def up(
+    recipe: Annotated[str | None, Argument(help="A recipe to register, with its schedule.")] = None,
+    store: Annotated[str | None, Option(help="The workers' store, in place of the stack's own MinIO.")] = None,
+    port: Annotated[int, Option(min=1, max=65535, help="The Prefect server's port.")] = 4200,
+    s3_port: Annotated[int, Option(min=1, max=65535, help="MinIO's port.")] = 9000,
+    as_json: Json = False,
+) -> None:
+    """Run the local stack until Ctrl-C: MinIO, a Prefect server with its UI, and workers."""
+    from picmill.cli.serving import serve
+
+    serve(recipe, store, port, s3_port, lambda found, lines: _show(as_json, found, *lines))
+
+
+@app.command()
+def deploy(
+    recipe: Annotated[str | None, Argument(help="A recipe to store, with a scheduled watch.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Register the deployments on the Prefect server that PREFECT_API_URL names."""
+    from picmill.cli.deploying import deploy as register
+
+    names = register(recipe, store)
+    _show(as_json, {"deployments": names}, *(f"Registered {name}" for name in names))
+
+
+app.add_typer(export, name="export")
+
+
+@export.command("dataset")
+def export_dataset(
+    name: Name,
+    folder: Annotated[Path, Argument(help="A new or empty folder.")],
+    format: Annotated[str, Option(help="folders or webdataset.")] = "folders",
+    store: Store = None,
+    version: Version = None,
+    as_json: Json = False,
+) -> None:
+    """Write the kept pictures, with a table of sources and licences."""
+    count = picmill.export_dataset(name, folder, store=store, version=version, format=format)
+    _show(as_json, {"folder": str(folder), "pictures": count}, f"Wrote {count:,} pictures and sources.csv to {folder}")
+
+
+@export.command("model")
+def export_model(
+    name: Name,
+    file: Annotated[Path, Argument(help="FILE.keras, FILE.onnx, FILE.tflite, or a folder for a SavedModel.")],
+    store: Store = None,
+    version: Version = None,
+    as_json: Json = False,
+) -> None:
+    """Write a model, load it again and check it against the original."""
+    gap = picmill.export_model(name, file, store=store, version=version)
+    _show(as_json, {"file": str(file), "difference": gap}, f"Wrote {file}. Its outputs match to within {gap:.0e}.")
+
+
+def main() -> None:
+    # Failures are told once, in a sentence, below; Prefect's own tracebacks still reach its server.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_CLASS", "picmill.cli.output.Silence")
+    garbage.set_threshold(100_000)  # imports and tables make many objects that all stay alive
+    try:
+        with reporting():
+            app()
+    except PicmillError as error:
+        tell(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        tell(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        sys.exit(2 if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError) else 1)

@@ -1,0 +1,98 @@
+"""The operations that change what a project holds, without running a flow."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from picmill.cli.opening import Where, existing
+from picmill.errors import UserError
+from picmill.stack.discovery import join_stack
+from picmill.store.backend import open_store
+from picmill.store.records import State
+from picmill.upkeep import forget as forgetting
+from picmill.upkeep.copying import copy_project
+from picmill.upkeep.gc import collect
+from picmill.upkeep.verify import verify as verify_project
+
+
+def promote(name: str, version: str | None = None, *, store: Where = None, rollback: bool = False) -> str:
+    """Make `version` the current model whatever the gate said, or go back to the one before. Returns the version."""
+    if (version is None) != rollback:
+        raise UserError("Give either a model version or --rollback. `picmill status` lists the versions.")
+    project = existing(name, store)
+    if version:
+        model = project.model(version)
+        version = model.version
+        if not model.metrics and not model.forgotten:
+            from picmill.training.assessment import Assessment
+
+            Assessment(project, model).judge()
+
+    def change(state: State) -> None:
+        usable = {model.version for model in state.models if not model.forgotten}
+        if version is None:
+            state.promoted = [earlier for earlier in state.promoted[:-1] if earlier in usable]
+            if not state.promoted:
+                raise UserError(f"{name} has no earlier promoted model that may be used. Name a version instead.")
+        elif version in usable:
+            state.promote(version)
+        else:
+            raise UserError(f"Model {version} was trained on forgotten pictures, and cannot be promoted again.")
+
+    return project.update(change).promoted[-1]
+
+
+def review(name: str, *, store: Where = None, version: str | None = None) -> Path:
+    """Write the page of suspect labels and copy clusters."""
+    from picmill.training.reviewing import write_review
+
+    project = existing(name, store)
+    return write_review(project, project.dataset(version))
+
+
+def apply_review(name: str, file: str | Path, *, store: Where = None) -> int:
+    """Store the decisions that the review page saved. The next build follows them. Returns how many there were."""
+    from picmill.training.reviewing import store_decisions
+
+    return store_decisions(existing(name, store), Path(file))
+
+
+def forget(
+    name: str,
+    *,
+    urls: Sequence[str] = (),
+    ids: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    store: Where = None,
+    confirm: Callable[[list[dict[str, Any]]], bool] = lambda pictures: True,
+) -> dict[str, Any]:
+    """Remove pictures and their copies from the whole store, and bar them. `confirm` sees what will go, and may decline."""
+    if not (urls or ids or groups):
+        raise UserError("Say what to forget, with --url, --id or --group.")
+    project = existing(name, store)
+    plan = forgetting.plan_forgetting(project, urls, ids, groups)
+    pictures = [
+        {"project": owner, "id": item.id, "source": item.source, "group": item.group}
+        for owner, items in plan.items.items()
+        for item in items
+    ]
+    done = confirm(pictures)
+    return {"forgotten": done, "pictures": pictures, "models": forgetting.forget(project, plan) if done else []}
+
+
+def verify(name: str, *, store: Where = None) -> dict[str, Any]:
+    """Check every object against its hash. `damaged` names those that fail, and the next run rebuilds them."""
+    return asdict(verify_project(existing(name, store)))
+
+
+def gc(name: str, *, store: Where = None, keep: int | None = None) -> dict[str, Any]:
+    """Remove derived data that no kept version needs. With `keep`, only so many of the newest versions are kept."""
+    if keep is not None and keep < 1:
+        raise UserError("--keep must be 1 or more.")
+    return asdict(collect(existing(name, store), keep))
+
+
+def copy(name: str, to: str | Path, *, store: Where = None) -> int:
+    """Copy a project to another store. Returns the number of objects copied."""
+    return copy_project(existing(name, store), open_store(join_stack(to)))

@@ -1,0 +1,61 @@
+"""From a command's arguments to a project."""
+
+from pathlib import Path
+from typing import Any
+
+from picmill.errors import UserError
+from picmill.recipe.recipe import Recipe
+from picmill.stack.discovery import join_stack
+from picmill.store.backend import open_store
+from picmill.store.project import Project, open_project
+
+Where = str | Path | None
+Target = str | Path | dict[str, Any] | Recipe
+
+
+def existing(name: str, store: Where) -> Project:
+    return open_project(name, join_stack(store))
+
+
+def read_target(target: Target, name: str | None = None, preset: str | None = None) -> Recipe:
+    """A recipe from a YAML file, a folder of pictures or a dict, with the command line's changes."""
+    from picmill.recipe.loading import folder_recipe, load_recipe, parse_recipe
+
+    if isinstance(target, Recipe):
+        recipe = target
+    elif isinstance(target, dict):
+        recipe = parse_recipe(target, "The recipe")
+    elif (path := Path(target).expanduser()).is_dir():
+        recipe = folder_recipe(path, name)
+    elif path.is_file():
+        recipe = load_recipe(path)
+    else:
+        raise UserError(f"There is no recipe or folder {target}. Check the path, or write one with `picmill init`.")
+    if name or preset:
+        data = recipe.model_dump(mode="json")
+        data["name"], data["model"]["preset"] = name or recipe.name, preset or recipe.model.preset
+        recipe = parse_recipe(data, "The options")
+    return recipe
+
+
+def registered(target: Target, store: Where, name: str | None = None, preset: str | None = None) -> tuple[Project, str]:
+    """The target's project, with the recipe stored in it, and that recipe's version."""
+    recipe = read_target(target, name, preset)
+    project = Project(open_store(join_stack(store)), recipe.name)
+    if isinstance(target, str | Path) and Path(target).expanduser().is_dir():
+        _check_same_folder(project, recipe, named=name is not None)
+    return project, project.register(recipe)
+
+
+def _check_same_folder(project: Project, recipe: Recipe, named: bool) -> None:
+    """`--name` may point a project at its folder's new place, once the old one is gone."""
+    state = project.state()
+    if not state.datasets or state.damaged:
+        return
+    earlier = [getattr(source, "path", source.kind) for source in project.recipe(state.datasets[-1].recipe).sources]
+    moved = named and len(earlier) == 1 and Path(earlier[0]).is_absolute() and not Path(earlier[0]).exists()
+    if earlier != [getattr(recipe.sources[0], "path", None)] and not moved:
+        raise UserError(
+            f"The project {project.name} in this store was built from {', '.join(earlier)}, not from this folder. "
+            f"Give this one another name with --name. If the folder has moved, say so with --name {project.name}."
+        )

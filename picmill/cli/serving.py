@@ -1,0 +1,54 @@
+"""`picmill up`: the local stack, from start to Ctrl-C."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from picmill.cli.deploying import deploy
+from picmill.cli.opening import read_target
+from picmill.stack.launcher import BUCKET, PASSWORDS, launched
+from picmill.store.backend import open_store, store_address
+from picmill.store.project import projects_in
+
+log = logging.getLogger(__name__)
+
+
+def serve(
+    recipe: str | None, store: str | None, port: int, s3_port: int, ready: Callable[[dict[str, Any], list[str]], None]
+) -> None:
+    if recipe:
+        read_target(recipe)  # a mistake in it should not wait for the servers
+    store = store or os.environ.get("PICMILL_STORE")
+    local = [] if store else [project.name for project in projects_in(open_store())]
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    log.info("Starting the stack.")
+    with suppress(KeyboardInterrupt), launched(store and store_address(store), port, s3_port) as stack:
+        os.environ.update(stack.variables)
+        if stack.own_store:
+            from picmill.store.s3 import S3Store
+
+            os.environ.pop("AWS_SESSION_TOKEN", None)
+            S3Store(f"s3://{BUCKET}").create_bucket()
+        store = stack.variables["PICMILL_STORE"]
+        deployments = deploy(recipe, store)
+        stack.start_workers()
+        s3, passwords = stack.variables.get("AWS_ENDPOINT_URL"), stack.folder / PASSWORDS
+        lines = [
+            f"Prefect UI   {stack.ui}",
+            f"Store        {store}" + (f", in MinIO at {s3}" if s3 else ""),
+            f'Passwords    {passwords} (sign in with the whole value of "prefect")',
+            f"Deployments  {', '.join(deployments)}",
+            "",
+            "picmill commands run in this folder now use the stack. Ctrl-C stops it; its data stays.",
+            *(f"To bring {name} along: picmill copy {name} {store} --store .picmill" for name in local),
+        ]
+        ready(
+            {"ui": stack.ui, "store": store, "s3": s3, "passwords": str(passwords), "deployments": deployments}, lines
+        )
+        sys.stdout.flush()
+        stack.watch()

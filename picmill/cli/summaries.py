@@ -1,0 +1,95 @@
+"""Results, in words."""
+
+import shlex
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from picmill.reasons import Reason
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  ")
+
+
+def _table(rows: Sequence[Sequence[object]]) -> list[str]:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(f"{c!s:{width}}" for c, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def _score(accuracy: float, interval: Sequence[float]) -> str:
+    return f"{accuracy:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
+
+
+def closing(result: dict[str, Any], store: str | None) -> list[str]:
+    dataset, splits, work = result["dataset"], result["dataset"]["splits"], result["work"]
+    lines = [
+        f"Dataset {dataset['version']} of {result['name']}",
+        f"  Found {dataset['found']:,} and kept {dataset['kept']:,}: "
+        f"{splits['train']:,} for training, {splits['val']:,} for validation, {splits['test']:,} for testing.",
+        *_table([("Dropped", f"{n:,}", why, Reason(why).meaning) for why, n in dataset["dropped"].items()]),
+        *map(_wrapped, dataset["notes"]),
+        f"  This run fetched {work['fetched']:,}, decoded {work['decoded']:,} and embedded {work['embedded']:,}.",
+    ]
+    steps = ["items {}", "review {}", "export dataset {} FOLDER"]
+    if model := result.get("model"):
+        lines += ["", f"Model {model['version']}: {model['title']}{'' if model['trained'] else ', trained earlier'}"]
+        lines += [_wrapped(result["metrics"]["sentence"]), _wrapped(model["reason"])]
+        if "mse" in result["metrics"]:
+            lines.append(f"  Mean squared error against the right glyph: {result['metrics']['mse']:.5f}.")
+        if "refit" in model:
+            lines.append(f"  Model {model['refit']} repeats it on all the data, and carries this score.")
+        if not model["promoted"]:
+            lines.append("  It is kept, but `predict` uses another model.")
+        steps = ["predict {} PICTURE", "review {}", "status {}"]
+    if ranked := result.get("models"):
+        rows = [
+            (
+                entry["title"],
+                _score(entry["accuracy"], entry["interval"]),
+                f"{entry['seconds']:,.0f} s",
+                f"{entry['megabytes']:,.1f} MB",
+                f"{entry['pictures_per_second']:,.0f}/s",
+                entry["version"],
+            )
+            for entry in ranked
+        ]
+        lines += ["", *_table([("Model", "Validation accuracy", "Training", "Size", "Predicts", "Version"), *rows])]
+        steps = [f"promote {{}} {ranked[0]['version']}"]
+    if "report" in result:
+        lines += ["", f"Report: {result['report']}"]
+    where = f" --store {shlex.quote(store)}" if store else ""
+    return [*lines, "", "Next:", *(f"  picmill {step.format(shlex.quote(result['name']))}{where}" for step in steps)]
+
+
+def history(status: dict[str, Any]) -> list[str]:
+    lines = [f"{status['name']} in {status['store']}", "", "Datasets"]
+    rows = [
+        (d["version"], d["created"], d["recipe"][:8], f"{d['found']:,}", f"{d['kept']:,}", *d["splits"].values())
+        for d in status["datasets"]
+    ]
+    lines += _table([("Version", "Built", "Recipe", "Found", "Kept", "Train", "Val", "Test"), *rows])
+    lines += ["", "Models" if status["models"] else "No model yet."]
+    for model in status["models"]:
+        metrics = model["metrics"]
+        marks = {"CURRENT": model["version"] == status["current"], "trained on forgotten pictures": model["forgotten"]}
+        lines += [
+            "  ".join(["", model["version"], model["title"], *(f"[{mark}]" for mark, on in marks.items() if on)]),
+            f"    trained {model['created']} on dataset {model['dataset']} with recipe {model['recipe'][:8]}",
+            f"    {_score(metrics['accuracy'], metrics['interval'])}, baseline {metrics['baseline']:.1%}: "
+            f"{metrics['verdict']}"
+            if metrics
+            else "    not scored on the test split",
+        ]
+        if model["reason"]:
+            lines.append(textwrap.indent(_wrapped(model["reason"]), "  "))
+    if status["damaged"]:
+        lines += ["", f"{len(status['damaged'])} objects are damaged. The next run rebuilds what it can."]
+    return lines
+
+
+def answer(line: dict[str, Any]) -> str:
+    if "error" in line:
+        return f"{line['source']}: {line['error']}"
+    chances = sorted(line["probabilities"].items(), key=lambda pair: -pair[1])
+    return f"{line['source']}: " + ", ".join(f"{label} {chance:.1%}" for label, chance in chances[:10])

@@ -1,0 +1,106 @@
+"""A dataset version as class folders or WebDataset shards, with a table of sources and no metadata in the pictures."""
+
+import io
+import json
+import re
+import tarfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from PIL import Image
+
+from picmill import progress
+from picmill.dataset.curation import gather
+from picmill.dataset.item import Item
+from picmill.errors import UserError
+from picmill.hashing import fingerprint
+from picmill.images.decode import decode
+from picmill.machine import cores
+from picmill.report.tables import write_csv
+from picmill.store.ledger import batches
+from picmill.store.project import ORIGINALS, Project
+from picmill.store.records import DatasetRecord
+
+FORMATS = ("folders", "webdataset")
+SHARD_BYTES = 256 << 20
+COLUMNS = ("id", "split", "label", "group", "year", "source", "page", "licence", "author", "fetched_at")
+
+
+def export(project: Project, dataset: DatasetRecord, folder: Path, format: str) -> int:
+    if format not in FORMATS:
+        raise UserError(f"There is no format {format}. Choose from {', '.join(FORMATS)}.")
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not empty, and mixing two versions could leak test pictures. Name a new folder.")
+    items = [item for item in project.items(dataset) if item.kept]
+    folder.mkdir(parents=True, exist_ok=True)
+    labels = sorted({item.label for item in items if item.label is not None})
+    folders, table = _folder_names(labels), []
+    with ExitStack() as stack, progress.step("Exporting", len(items)) as advance:
+        shards = _Shards(folder, stack, labels)
+        for item, suffix, data in _pictures(project, dataset, items):
+            row = {column: getattr(item, column) for column in COLUMNS}
+            if format == "webdataset":
+                path = shards.add(item, {suffix: data, "json": json.dumps(row).encode()})
+            else:
+                path = folder / str(item.split) / folders.get(item.label or "", "") / f"{item.id}.{suffix}"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(data)
+            table.append({"file": path.relative_to(folder).as_posix()} | row)
+            advance(1)
+    write_csv(folder / "sources.csv", sorted(table, key=lambda row: (row["file"], row["id"])))
+    return len(table)
+
+
+def _folder_names(labels: list[str]) -> dict[str, str]:
+    """A label is text from a site or a table: it may not climb out of the folder, or share one with another label."""
+    names: dict[str, str] = {}
+    taken: set[str] = set()
+    for label in labels:
+        name = re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$', "_", label)[:60]
+        names[label] = f"{name}-{fingerprint(label)[:6]}" if name.casefold() in taken or not name else name
+        taken.add(name.casefold())
+    return names
+
+
+def _pictures(project: Project, dataset: DatasetRecord, items: list[Item]) -> Iterator[tuple[Item, str, bytes]]:
+    """Face crops as stored; whole pictures at their full size."""
+    cropped = project.recipe(dataset.recipe).faces is not None
+    wanted = gather(items, lambda item: item.picture if cropped else item.original)
+    with ThreadPoolExecutor(cores()) as pool:
+        for batch in batches(project.ledger(dataset.pictures if cropped else ORIGINALS).blobs(wanted), 256):
+            ids, files = zip(*batch.read(project.store), strict=True)
+            for key, (suffix, data) in zip(ids, pool.map(_clean, files), strict=True):
+                yield from ((item, suffix, data) for item in wanted[key])
+
+
+def _clean(file: bytes) -> tuple[str, bytes]:
+    """Photos that came with loss leave as JPEG; everything else stays exact."""
+    picture: Image.Image = decode(file)
+    lossy, data = file[:2] == b"\xff\xd8" or file[4:8] == b"ftyp", io.BytesIO()
+    picture.save(data, "JPEG", quality=95, subsampling=0) if lossy else picture.save(data, "PNG", compress_level=3)
+    return "jpg" if lossy else "png", data.getvalue()
+
+
+class _Shards:
+    def __init__(self, folder: Path, stack: ExitStack, labels: list[str]) -> None:
+        self._folder = folder
+        self._stack = stack
+        self._numbers = {label: number for number, label in enumerate(labels)}
+        self._open: dict[str, tuple[int, tarfile.TarFile]] = {}
+
+    def add(self, item: Item, members: dict[str, bytes]) -> Path:
+        split = str(item.split)
+        number, shard = self._open.get(split, (-1, None))
+        if shard is None or shard.offset > SHARD_BYTES:
+            number += 1
+            shard = self._stack.enter_context(tarfile.open(self._folder / f"{split}-{number:06}.tar", "w"))  # noqa: SIM115
+            self._open[split] = number, shard
+        if item.label is not None:
+            members["cls"] = str(self._numbers[item.label]).encode()
+        for suffix, data in members.items():
+            entry = tarfile.TarInfo(f"{item.id}.{suffix}")
+            entry.size = len(data)
+            shard.addfile(entry, io.BytesIO(data))
+        return self._folder / f"{split}-{number:06}.tar"

@@ -1,0 +1,119 @@
+"""Starting MinIO, a Prefect server and two workers on loopback, with their data in one private folder."""
+
+import json
+import os
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from picmill.errors import UserError
+from picmill.stack.discovery import ADDRESSES, FOLDER, LOCK
+from picmill.stack.minio import client_settings, minio_command, minio_settings
+from picmill.stack.services import Service, require_free
+from picmill.stack.settings import NO_TELEMETRY, server_settings
+
+BUCKET = "picmill"
+USER = "picmill"
+POOLS = ("cpu", "gpu")
+PASSWORDS = "passwords.json"
+PREFECT = [sys.executable, "-m", "prefect"]
+
+
+class Stack:
+    def __init__(self, folder: Path, store: str | None, port: int, s3_port: int) -> None:
+        self.folder = folder
+        self.port = port
+        self.s3_port = s3_port
+        self.services: list[Service] = []
+        self.ui = f"http://127.0.0.1:{port}"
+        if not (folder / PASSWORDS).exists():
+            keys = {"s3_user": USER, "s3_password": secrets.token_hex(16), "prefect": f"{USER}:{secrets.token_hex(16)}"}
+            _write_private(folder / PASSWORDS, keys)
+        self._passwords = json.loads((folder / PASSWORDS).read_text())
+        self._s3 = self._passwords["s3_user"], self._passwords["s3_password"], s3_port
+        self.own_store = not store or f"{store}/".startswith(f"s3://{BUCKET}/")
+        # What a client of the stack needs. A store elsewhere keeps the user's own AWS variables.
+        self.variables = (client_settings(*self._s3) if self.own_store else {}) | {
+            "PICMILL_STORE": store or f"s3://{BUCKET}",
+            "PREFECT_API_URL": f"{self.ui}/api",
+            "PREFECT_API_AUTH_STRING": self._passwords["prefect"],
+        }
+
+    def _start(self, name: str, command: list[str], settings: dict[str, str]) -> Service:
+        foreign = ("PREFECT_", "MINIO_", "AWS_SESSION", "AWS_PROFILE") if self.own_store else ("PREFECT_", "MINIO_")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+        self.services.append(Service(name, command, inherited | NO_TELEMETRY | settings, self.folder))
+        return self.services[-1]
+
+    def start_servers(self) -> None:
+        settings = server_settings(str(self.folder / "prefect"), self._passwords["prefect"], self.ui) | {
+            "PREFECT_API_URL": self.variables["PREFECT_API_URL"],
+            "PREFECT_SERVER_CSRF_PROTECTION_ENABLED": "true",
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            # Leases held in memory would end concurrency-limited runs after a restart.
+            "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+        }
+        start = [*PREFECT, "server", "start", "--host", "127.0.0.1", "--port", str(self.port)]
+        server = self._start("prefect", start, settings)
+        if self.own_store:
+            minio = self._start("minio", minio_command(self.folder / "minio", self.s3_port), minio_settings(*self._s3))
+            minio.wait_for(self.s3_port)
+        server.wait_for(self.port)
+
+    def start_workers(self) -> None:
+        settings = self.variables | {"PREFECT_HOME": str(self.folder / "workers"), "PREFECT_WORKER_QUERY_SECONDS": "3"}
+        for pool in POOLS:
+            limit = ["--limit", "1"] if pool == "gpu" else []  # one training fills a GPU
+            command = [*PREFECT, "worker", "start", "--pool", pool, "--type", "process", "--name", f"{pool}-worker"]
+            self._start(f"{pool}-worker", [*command, *limit, "--install-policy", "never"], settings)
+        _write_private(self.folder / ADDRESSES, self.variables)
+
+    def watch(self) -> None:
+        while True:
+            time.sleep(1)
+            for service in self.services:
+                service.revive()
+
+    def stop(self) -> None:
+        """Workers first, so that they can tell the server."""
+        (self.folder / ADDRESSES).unlink(missing_ok=True)
+        workers = [service for service in self.services if service.name.endswith("worker")]
+        for group in (workers, self.services):
+            for service in group:
+                service.ask_to_stop()
+            for service in group:
+                with suppress(KeyboardInterrupt):  # its keeper goes on stopping it
+                    service.stop()
+
+
+@contextmanager
+def launched(store: str | None, port: int, s3_port: int) -> Iterator[Stack]:
+    """The servers, running. The caller registers deployments, then starts the workers."""
+    folder = Path.cwd() / FOLDER
+    folder.mkdir(mode=0o700, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n")
+    with ExitStack() as cleanup:
+        try:
+            cleanup.enter_context(FileLock(folder / LOCK, timeout=1))
+        except Timeout:
+            raise UserError(f"A stack is already running in {folder.parent}. Stop it with Ctrl-C first.") from None
+        (folder / ADDRESSES).unlink(missing_ok=True)
+        stack = Stack(folder, store, port, s3_port)
+        require_free(port, "the Prefect server", "--port")
+        if stack.own_store:
+            require_free(s3_port, "MinIO", "--s3-port")
+        cleanup.callback(stack.stop)
+        stack.start_servers()
+        yield stack
+
+
+def _write_private(file: Path, value: dict[str, str]) -> None:
+    draft = file.with_suffix(".new")
+    draft.touch(mode=0o600)
+    draft.write_text(json.dumps(value, indent=1))
+    draft.replace(file)

@@ -1,0 +1,50 @@
+"""The tasks of a build. Those that take the whole Build run beside the flow, where the user's files are."""
+
+from prefect.artifacts import create_table_artifact
+
+from picmill.dataset.build import Build
+from picmill.dataset.copies.stage import sign_batch
+from picmill.dataset.originals import Lane, fetch_lane
+from picmill.dataset.preparing import prepare_batch
+from picmill.dataset.publishing import publish as publish_dataset
+from picmill.reasons import Reason
+from picmill.recipe.crawl import Crawl
+from picmill.recipe.recipe import Recipe
+from picmill.store.ledger import Batch
+from picmill.store.project import Project
+from picmill.store.records import DatasetRecord
+from picmill.tasks.running import stage
+
+
+@stage("list")
+def list_sources(build: Build) -> int:
+    return build.list_sources()
+
+
+@stage("fetch")
+def fetch(batch: Lane, project: Project, crawl: Crawl) -> int:
+    return fetch_lane(project, batch, crawl)
+
+
+@stage("decode and crop")
+def prepare(batch: Batch, project: Project, recipe: Recipe) -> int:
+    return prepare_batch(project, batch, recipe)
+
+
+@stage("sign")
+def sign(batch: Batch, project: Project, ledger: str) -> None:
+    sign_batch(project.ledger(ledger), batch)
+
+
+@stage("find copies")
+def find_copies(build: Build) -> None:
+    build.find_copies()
+
+
+@stage("screen, split and publish")
+def publish(build: Build) -> DatasetRecord:
+    record = publish_dataset(build)
+    rows = [{"Outcome": side, "Inputs": count, "Meaning": "kept"} for side, count in record.splits.items()]
+    rows += [{"Outcome": why, "Inputs": count, "Meaning": Reason(why).meaning} for why, count in record.dropped.items()]
+    create_table_artifact(rows, "picmill-dataset", f"Dataset {record.version}: where its {record.found:,} inputs went")
+    return record

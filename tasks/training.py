@@ -1,0 +1,73 @@
+"""The tasks that train, score and compare models."""
+
+import threading
+import time
+
+from prefect.artifacts import create_markdown_artifact
+
+from picmill.models.plan import Plan
+from picmill.recipe.model import Model
+from picmill.report.comparison import Contender, comparison_markdown
+from picmill.report.summary import summary_markdown
+from picmill.store.ledger import Batch
+from picmill.store.project import Project
+from picmill.store.records import ModelRecord
+from picmill.tasks.running import run_each, stage
+from picmill.training import comparison
+from picmill.training.assessment import Assessment
+from picmill.training.job import Job
+from picmill.training.material import embed_batch
+
+# Keras' seeds and precision are global to a process, and one training fills the machine.
+_one_training = threading.Lock()
+
+
+@stage("embed")
+def embed(batch: Batch, project: Project, ledger: str, plan: Plan, exact: bool) -> int:
+    return embed_batch(project, batch, ledger, plan, exact)
+
+
+def embed_all(job: Job, dask: str | None) -> int:
+    started, count = time.monotonic(), 0
+    for work in job.embeddings():
+        title = "Embedding the test split" if work.exact else "Embedding"
+        shared = {"project": job.project, "ledger": work.ledger, "plan": work.plan, "exact": work.exact}
+        count += sum(run_each(title, embed, work.batches, dask, **shared))
+    job.embedding_seconds = time.monotonic() - started
+    return count
+
+
+@stage("train")
+def train(job: Job) -> None:
+    with _one_training:
+        job.train()
+
+
+@stage("refit")
+def refit(job: Job, model: ModelRecord) -> None:
+    with _one_training:
+        job.refit(model)
+
+
+@stage("score and gate")
+def judge(assessment: Assessment) -> None:
+    assessment.judge()
+
+
+@stage("report")
+def report(assessment: Assessment) -> None:
+    content = assessment.report()
+    create_markdown_artifact(summary_markdown(content), "picmill-report", f"Model {content.model_version}")
+
+
+@stage("train a contender")
+def contend(batch: list[Model], project: Project, dataset: str, recipe: str) -> Contender:
+    with _one_training:
+        return comparison.contend(project, dataset, recipe, batch[0])
+
+
+@stage("rank")
+def rank(project: Project, dataset: str, contenders: list[Contender]) -> list[Contender]:
+    ranked = comparison.rank(project, dataset, contenders)
+    create_markdown_artifact(comparison_markdown(ranked), "picmill-comparison", f"Models on dataset {dataset}")
+    return ranked
