@@ -31,8 +31,8 @@ def convert(source: Path, target: Path) -> None:
 
 
 def _normalisation(layer: Any, x: Any) -> Any:
-    centred = x - ops.mean(x, axis=[2], keepdims=True)
-    variance = ops.mean(centred**2, axis=[2], keepdims=True)
+    centred = x - ops.mean(x, axis=[x.ndim - 1], keepdims=True)
+    variance = ops.mean(centred**2, axis=[x.ndim - 1], keepdims=True)
     return centred / ops.sqrt(variance + layer.epsilon) * layer.gamma + layer.beta
 
 
