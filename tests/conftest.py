@@ -2,10 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.product import Minio
 
 SAMPLES = Path(os.environ.get("PICMILL_SAMPLE_DATA") or Path(__file__).parents[2] / "shared" / "data")
 
@@ -55,3 +58,22 @@ def browser():
         launched = playwright.chromium.launch(executable_path=chromium, args=quiet)
         yield launched
         launched.close()
+
+
+@pytest.fixture(scope="session")
+def minio_server(tmp_path_factory):
+    with Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(minio_server, monkeypatch):
+    """The address of an empty store in a real MinIO."""
+    for name, value in minio_server.variables.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://tests/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(params=["folder", "s3"])
+def store_url(request, tmp_path):
+    return request.getfixturevalue("s3") if request.param == "s3" else str(tmp_path / "store")

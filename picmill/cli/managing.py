@@ -67,7 +67,7 @@ def forget(
     store: Where = None,
     confirm: Callable[[list[dict[str, Any]]], bool] = lambda pictures: True,
 ) -> dict[str, Any]:
-    """Remove pictures and their copies from the whole store, and bar them. `confirm` sees what will go, and may decline."""
+    """Remove pictures and their copies from the whole store, and bar them. `confirm` first sees what will go."""
     if not (urls or ids or groups):
         raise UserError("Say what to forget, with --url, --id or --group.")
     project = existing(name, store)

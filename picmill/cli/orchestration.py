@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from picmill.cli.embedded import embedded_server
 from picmill.errors import RunError, UserError
@@ -18,7 +19,7 @@ def prefect_server() -> Iterator[None]:
     from prefect import settings
 
     address, password = embedded_server()
-    chosen = {
+    chosen: dict[Any, Any] = {
         settings.PREFECT_API_URL: address,
         settings.PREFECT_API_AUTH_STRING: password,
         settings.PREFECT_API_REQUEST_TIMEOUT: 300,

@@ -53,7 +53,9 @@ class Item:
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "Item":
-        return cls(**row | {"reason": row["reason"] and Reason(row["reason"])})
+        item = cls(**row)
+        item.reason = Reason(item.reason) if item.reason else None
+        return item
 
 
 _NAMES = [entry.name for entry in fields(Item)]

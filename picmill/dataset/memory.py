@@ -53,10 +53,11 @@ class StoredMemory:
 
     def _recalled(self, rows: list[Row]) -> Recalled:
         heading = rows[0]
-        inputs = [
-            Input(
-                **{field: row[field] for field in STORED_FIELDS} | {"reason": row["reason"] and Reason(row["reason"])}
-            )
-            for row in rows[1:]
-        ]
+        inputs = [_input(row) for row in rows[1:]]
         return Recalled(inputs, heading["failed"], heading["at"] >= self._crawl_started and not heading["failed"])
+
+
+def _input(row: Row) -> Input:
+    values: Row = {field: row[field] for field in STORED_FIELDS}
+    values["reason"] = row["reason"] and Reason(row["reason"])
+    return Input(**values)

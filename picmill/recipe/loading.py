@@ -61,6 +61,8 @@ def load_recipe(path: Path) -> Recipe:
             raise UserError(f"{path} expands to over {MAX_VALUES:,} values. Put long lists in a `urls` source.")
         if isinstance(value, dict | list):
             pending.extend(value.values() if isinstance(value, dict) else value)
+    if "faces" in data and data["faces"] is None:
+        raise UserError(f"{path}: `faces` is empty. Write `faces: {{}}` to crop faces, or leave the key out.")
     return parse_recipe(data, str(path), path.resolve().parent)
 
 

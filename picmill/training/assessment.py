@@ -167,7 +167,7 @@ class Assessment:
             generated=self.recipe.generated,
             previous=judged["previous"] and (judged["previous"][0], Scores(**judged["previous"][1])),
             folds=trained["folds"],
-            refit=refit and refit.version,
+            refit=refit.version if refit else None,
             sheet=self._sheet(),
             pictures=self.material.pictures,
         )

@@ -60,7 +60,9 @@ def plan_forgetting(project: Project, urls: Sequence[str], ids: Sequence[str], g
         for name in each.ledger_names():
             if name.startswith("pictures-"):
                 rows = each.ledger(name).rows().values()
-                marks |= {mark for row in rows if row["original"] in marks for mark in (row["id"], row.get("pixels"))}
+                marks |= {
+                    row.get(of) or row["id"] for row in rows if row["original"] in marks for of in ("id", "pixels")
+                }
     going = {name: [item for item in items if marks & _marks(item)] for name, items in history.items()}
     going[project.name] += named
     sources = {item.source for items in going.values() for item in items if item.source}
@@ -116,7 +118,7 @@ def erase(project: Project) -> list[str]:
             tables[dataset.items] = project.put(encode_table(rows), ".parquet")
     reviews = {picture: review for picture, review in project.reviews().items() if picture not in bar}
     reviews_object = project.put_json(reviews) if reviews else None
-    marked = []
+    marked: list[str] = []
 
     def change(state: State) -> None:
         marked.clear()
