@@ -1,0 +1,32 @@
+"""A build's stages with no Prefect, timed after start-up like the peers': picmill_stages.py RECIPE prepare|copies."""
+
+import json
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow.parquet  # noqa: F401 (imported now, so that it is not timed)
+
+import picmill.web.fetching  # noqa: F401
+from picmill.cli.opening import registered
+from picmill.dataset.build import Build
+from picmill.dataset.copies.stage import sign_batch
+from picmill.dataset.originals import fetch_lane
+from picmill.dataset.preparing import prepare_batch, preparer
+
+BATCHES_AT_ONCE = 2  # as in a flow
+
+if __name__ == "__main__":
+    project, version = registered(sys.argv[1], None)
+    build = Build(project, version)
+    preparer(build.recipe)
+    start = time.perf_counter()
+    build.list_sources()
+    for lane in build.lanes():
+        fetch_lane(project, lane, build.recipe.crawl)
+    with ThreadPoolExecutor(BATCHES_AT_ONCE) as pool:
+        pictures = sum(pool.map(lambda batch: prepare_batch(project, batch, build.recipe), build.unprepared()))
+        if sys.argv[2] == "copies":
+            list(pool.map(lambda batch: sign_batch(project.ledger(build.signatures), batch), build.unsigned()))
+            build.find_copies()
+    print(json.dumps({"seconds": time.perf_counter() - start, "pictures": pictures}))
