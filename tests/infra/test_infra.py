@@ -1,0 +1,91 @@
+"""What can be checked of infra/ with no container engine."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from picmill.stack.launcher import POOLS
+
+ROOT = Path(__file__).parents[2]
+INFRA = ROOT / "infra"
+SERVICES = yaml.safe_load((INFRA / "compose.yaml").read_text())["services"]
+DOCKERFILE = (INFRA / "Dockerfile").read_text()
+SETTINGS = [(name, value) for service in SERVICES.values() for name, value in service["environment"].items()]
+
+
+def test_ports_are_published_on_loopback_only():
+    ports = [port for service in SERVICES.values() for port in service.get("ports", ())]
+    assert ports
+    assert all(port.startswith("127.0.0.1:") for port in ports)
+
+
+def test_every_password_must_come_from_the_environment():
+    secrets = [value for name, value in SETTINGS if re.search("PASSWORD|SECRET|AUTH_STRING", name)]
+    assert secrets
+    assert all(re.fullmatch(r"(picmill:)?\$\{\w+:\?[^}]+\}", value) for value in secrets)
+
+
+def test_prefect_reads_the_servers_settings_as_meant(monkeypatch):
+    from prefect.settings import Settings
+
+    for name, value in SERVICES["prefect"]["environment"].items():
+        monkeypatch.setenv(name, value)
+    server = Settings().server
+    assert server.api.auth_string.get_secret_value() == SERVICES["deploy"]["environment"]["PREFECT_API_AUTH_STRING"]
+    assert server.api.csrf_protection_enabled
+    assert server.api.cors_allowed_origins == "http://127.0.0.1:4200"
+    assert not server.analytics_enabled
+    assert server.concurrency.lease_storage.endswith(".filesystem")
+    assert server.database.connection_url.get_secret_value().startswith("postgresql+asyncpg://prefect:")
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_each_pool_has_a_worker_that_sends_heartbeats(pool):
+    worker = SERVICES[f"{pool}-worker"]
+    assert f"--pool {pool} " in worker["command"]
+    assert worker["environment"]["PREFECT_FLOWS_HEARTBEAT_FREQUENCY"] == "30"
+
+
+def test_the_images_name_targets_and_extras_that_exist():
+    services = [*SERVICES.values(), *yaml.safe_load((INFRA / "compose.gpu.yaml").read_text())["services"].values()]
+    targets = {service["build"]["target"] for service in services if "build" in service}
+    assert targets == {"cpu", "gpu"} <= set(re.findall(r"^FROM \S+ AS (\S+)", DOCKERFILE, re.MULTILINE))
+    extras = {extra for listed in re.findall(r'"\.\[(.*)\]"', DOCKERFILE) for extra in listed.split(",")}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert "gpu" in extras
+    assert extras <= set(project["optional-dependencies"])
+
+
+def test_the_build_context_holds_all_that_the_package_is_built_from():
+    config = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    needed = {"pyproject.toml", "constraints.txt", config["project"]["readme"]}
+    needed |= set(config["tool"]["setuptools"]["package-dir"].values())
+    assert {f"!{name}" for name in needed} <= set((ROOT / ".dockerignore").read_text().splitlines())
+
+
+def rendered(kind):
+    """The job that Prefect makes of a template's defaults. Its own validation of the pool comes first."""
+    from prefect.server.schemas.actions import WorkPoolCreate
+    from prefect.utilities.templating import apply_values
+
+    template = json.loads((INFRA / "work-pools" / f"{kind}-gpu.json").read_text())
+    WorkPoolCreate(name="gpu", type=kind, base_job_template=template)
+    properties = template["variables"]["properties"]
+    defaults = {name: variable["default"] for name, variable in properties.items() if "default" in variable}
+    return apply_values(template["job_configuration"], defaults)
+
+
+def test_the_docker_pool_asks_for_a_gpu_and_mounts_its_keys():
+    job = rendered("docker")
+    assert job["container_create_kwargs"]["device_requests"][0]["count"] == 1
+    assert "/etc/picmill/aws:/home/picmill/.aws:ro" in job["volumes"]
+
+
+def test_the_kubernetes_pool_asks_for_a_gpu_and_refers_to_a_secret():
+    [container] = rendered("kubernetes")["job_manifest"]["spec"]["template"]["spec"]["containers"]
+    assert container["resources"]["limits"]["nvidia.com/gpu"] == 1
+    assert container["envFrom"] == [{"secretRef": {"name": "picmill"}}]
