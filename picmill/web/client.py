@@ -143,6 +143,8 @@ class Client:
         except Unusable as failure:
             if failure.reason in (Reason.TIMEOUT, Reason.UNREACHABLE):
                 host.failed(url, failure, stuck=failure.reason is Reason.TIMEOUT)
+            elif failure.reason is Reason.PRIVATE_ADDRESS:
+                host.abandoned = failure  # its other URLs are refused at once, without waiting their turns
             raise
         status = reply.status
         if status >= 500 or status in (408, 425, 429):

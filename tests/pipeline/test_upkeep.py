@@ -68,7 +68,7 @@ def test_a_review_in_the_browser_changes_the_next_build(tmp_path, browser):
     picmill.run(recipe_for(photos), store=store)
     page = browser.new_page()
     page.goto(picmill.review("photos", store=store).as_uri())
-    page.get_by_text("Relabel", exact=False).locator("visible=true").locator("xpath=self::label").first.click()
+    page.get_by_role("button", name="Relabel").first.click()
     with page.expect_download() as download:
         page.get_by_role("button", name="Save decisions").click()
     assert as_json("review", "photos", "--apply", download.value.path(), "--store", store) == {"decisions": 1}
