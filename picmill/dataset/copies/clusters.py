@@ -1,0 +1,49 @@
+"""From pairs of copies to clusters that cannot snowball."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+Pair = tuple[str, str]  # the smaller id first
+
+
+def gather(links: Iterable[Pair], copies: Callable[[Sequence[Pair]], set[Pair]]) -> list[list[str]]:
+    """Clusters in which every picture is a copy of the cluster's centre, or of a copy of it.
+
+    A chain of slight changes, like the frames of a film, is thus cut into pieces. `links` are known copies, and
+    `copies` tests further pairs.
+    """
+    near: dict[str, set[str]] = defaultdict(set)
+    for one, other in links:
+        near[one].add(other)
+        near[other].add(one)
+    clusters = []
+    parts = {min(part, key=lambda key: (-len(near[key]), key)): part for part in _connected(near)}
+    # The index names only a few partners for each picture, so the centre has not met them all.
+    unmet = [_pair(centre, key) for centre, part in parts.items() for key in part - near[centre] - {centre}]
+    for one, other in copies(sorted(unmet)):
+        near[one].add(other)
+        near[other].add(one)
+    taken: set[str] = set()
+    for part in parts.values():
+        for centre in sorted(part, key=lambda key: (-len(near[key]), key)):
+            inner = near[centre] - taken
+            if centre not in taken and inner:
+                members = {centre}.union(inner, *(near[key] for key in inner)) - taken
+                clusters.append(sorted(members))
+                taken |= members
+    return clusters
+
+
+def _connected(near: dict[str, set[str]]) -> list[set[str]]:
+    parts, unseen = [], set(near)
+    while unseen:
+        part = edge = {unseen.pop()}
+        while edge := {other for key in edge for other in near[key] if other in unseen}:
+            unseen -= edge
+            part |= edge
+        parts.append(part)
+    return parts
+
+
+def _pair(one: str, other: str) -> Pair:
+    return min(one, other), max(one, other)
