@@ -3,9 +3,8 @@
 #   docker build -f infra/Dockerfile --target gpu -t picmill:gpu .
 
 FROM python:3.11-slim-bookworm AS base
-# OpenCV's wheel and the models' numerical libraries link to these.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libglib2.0-0 libgomp1 tini \
+    && apt-get install --yes --no-install-recommends tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 picmill \
     && install -d -o picmill -g picmill /home/picmill/.cache /home/picmill/.prefect
