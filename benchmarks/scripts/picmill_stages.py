@@ -4,10 +4,8 @@ import json
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
-import pyarrow.parquet  # noqa: F401 (imported now, so that it is not timed)
-
-import picmill.web.fetching  # noqa: F401
 from picmill.cli.opening import registered
 from picmill.dataset.build import Build
 from picmill.dataset.copies.stage import sign_batch
@@ -15,11 +13,14 @@ from picmill.dataset.originals import fetch_lane
 from picmill.dataset.preparing import prepare_batch, preparer
 
 BATCHES_AT_ONCE = 2  # as in a flow
+LATE_IMPORTS = {"prepare": "picmill.web.fetching", "copies": "picmill.dataset.copies.pairs"}
 
 if __name__ == "__main__":
     project, version = registered(sys.argv[1], None)
     build = Build(project, version)
     preparer(build.recipe)
+    import_module("pyarrow.parquet")
+    import_module(LATE_IMPORTS[sys.argv[2]])
     start = time.perf_counter()
     build.list_sources()
     for lane in build.lanes():
