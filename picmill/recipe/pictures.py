@@ -33,7 +33,7 @@ class Faces(Section):
     """Turn each crop so that the eyes are level."""
     search_size: int = Field(416, ge=64, le=4096)
     """Faces are sought in a copy with at most this many pixels on its long side. Raise it to find smaller faces."""
-    confidence: float = Field(0.8, gt=0, lt=1)
+    confidence: float = Field(0.7, gt=0, lt=1)
     """The least score that YuNet must give a face."""
     neighbours: int = Field(3, ge=1)
     """The least number of overlapping detections that Haar must have of a face."""
