@@ -42,8 +42,11 @@ def original(source: str, file: str) -> None:
             inputs = normalised([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
             result = AutoModel.from_pretrained(source)(inputs, output_hidden_states=True)
             parts, first_patch = [result.last_hidden_state[:, 0], result.last_hidden_state[:, 1:].mean(1)], 1
-        for tokens in (result.hidden_states[8], result.hidden_states[10]):
-            parts.append(torch.nn.functional.layer_norm(tokens, tokens.shape[-1:], eps=1e-6)[:, first_patch:].mean(1))
+        taps = [torch.layer_norm(result.hidden_states[block], parts[0].shape[1:], eps=1e-6) for block in (8, 10)]
+        parts += [tokens[:, first_patch:].mean(1) for tokens in taps]
+        if "dinov2" in source:
+            for tokens in (result.last_hidden_state, taps[1]):
+                parts.append(tokens[:, 1:].unflatten(1, (11, 11))[:, 3:8, 3:8].mean((1, 2)))
     np.save(file, torch.cat(parts, dim=1).numpy())
 
 

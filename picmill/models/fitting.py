@@ -125,7 +125,7 @@ class _Run:
                         notes.append(f"Training stopped after epoch {len(state.history)} of {epochs}: {reason}.")
                         break
                     row = self._epoch(len(state.history) + 1, deadline)
-                    values = [ops.convert_to_numpy(variable.value) for variable in self.variables]
+                    values = [variable.numpy() for variable in self.variables]
                     self._record(state, row, previous)
                     previous = self.network.get_weights()
                     for name in row.keys() - {"epoch"}:

@@ -14,8 +14,8 @@ from picmill.models import catalog
 from picmill.recipe.model import Augment, Method, Model, Optimizer, Schedule, Task
 
 # Raise these when a change to the code changes the features, or the models.
-_FEATURES_VERSION = 1
-_TRAINING_VERSION = 1
+_FEATURES_VERSION = 2
+_TRAINING_VERSION = 2
 
 # Pretrained networks learnt from photos. On many pictures this small, a network of their own does better.
 _TINY_SIDE = 64

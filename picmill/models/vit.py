@@ -19,7 +19,7 @@ _TAPS = (8, 10)
 
 
 def dinov2(pixels: Any, weights: Weights, frozen: bool) -> Any:
-    """The class token and the mean patch token, then the taps. `pixels` are normalised."""
+    """The class token and the mean patch token; if frozen, the taps and two middles too. `pixels` are normalised."""
     positions = weights("embeddings.position_embeddings")[0]
     first = weights("embeddings.cls_token")[0] + positions[:1]
     x = _embedded(pixels, weights, "embeddings.patch_embeddings.projection", positions[1:], first)
@@ -36,10 +36,11 @@ def dinov2(pixels: Any, weights: Weights, frozen: bool) -> Any:
         y = _mlp(_norm(x, weights, f"{at}.norm2"), weights, f"{at}.mlp", "gelu", folded[1])
         x = x + (y if frozen else _scaled(y, scales[1]))
         if frozen and block + 1 in _TAPS:
-            taps.append(_mean_patch(layers.LayerNormalization(epsilon=1e-6)(x)))
+            taps.append(layers.LayerNormalization(epsilon=1e-6)(x))
     x = _norm(x, weights, "layernorm")
     class_token = layers.Flatten()(layers.Cropping1D((0, x.shape[1] - 1))(x))
-    return layers.Concatenate()([class_token, _mean_patch(x), *taps])
+    middles = [_mean_middle(tokens) for tokens in (x, taps[-1])] if frozen else []
+    return layers.Concatenate()([class_token, *map(_mean_patch, (x, *taps)), *middles])
 
 
 def siglip(pixels: Any, all_weights: Weights, frozen: bool) -> Any:
@@ -86,6 +87,13 @@ def _scaled(x: Any, scale: np.ndarray) -> Any:
 
 def _mean_patch(x: Any) -> Any:
     return layers.GlobalAveragePooling1D()(layers.Cropping1D((1, 0))(x))
+
+
+def _mean_middle(x: Any) -> Any:
+    """The mean of the patches in the middle of the picture, where its subject usually is."""
+    grid = round((x.shape[1] - 1) ** 0.5)
+    patches = layers.Reshape((grid, grid, x.shape[-1]))(layers.Cropping1D((1, 0))(x))
+    return layers.GlobalAveragePooling2D()(layers.Cropping2D((grid + 1) // 4)(patches))
 
 
 def _mlp(x: Any, weights: Weights, name: str, gelu: str, scale: Any = 1) -> Any:
