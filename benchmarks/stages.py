@@ -13,7 +13,7 @@ from benchmarks.measuring import Timing, background, timed
 from picmill.machine import cores
 
 CONNECTIONS = 16
-RIGHT_OVERLAP = 0.3  # lenient, since Haar's boxes are square and the true ones are not
+RIGHT_OVERLAP = 0.4  # intersection over union
 
 Items = list[dict[str, Any]]
 
@@ -54,31 +54,16 @@ def fetch(bench: Bench) -> None:
     _rows(bench, f"Fetch, decode, store {count:,}", "img2dataset", theirs, stage, whole, 2, quality)
 
 
-def _single_faces(file: Path) -> dict[str, list[int]]:
-    lines = file.read_text().splitlines()
-    return {
-        name: [int(number) for number in box.split()[:4]]
-        for name, count, box in zip(lines, lines[1:], lines[2:], strict=False)
-        if name.endswith(".jpg") and count == "1"
-    }
-
-
-def _overlap(first: list[int], second: list[int]) -> float:
-    width, height = (
-        max(0, min(first[axis] + first[axis + 2], second[axis] + second[axis + 2]) - max(first[axis], second[axis]))
-        for axis in (0, 1)
-    )
-    return width * height / (first[2] * first[3] + second[2] * second[3] - width * height)
-
-
 def faces(bench: Bench) -> None:
+    from benchmarks.faces_quality import labelled_boxes, overlap
+
     root = bench.sample("wider_faces") / "photos"
-    truth = _single_faces(root.with_name("boxes.txt"))
+    truth = {file.name: boxes[0] for file, boxes in labelled_boxes(root.parent).items() if len(boxes) == 1}
     files = [root / name for name in truth][: bench.limit]
     folder = photos.subset(root, files)
 
     def score(boxes: dict[str, list[int]]) -> str:
-        right = sum(_overlap(box, truth[name]) >= RIGHT_OVERLAP for name, box in boxes.items())
+        right = sum(overlap(box, truth[name]) >= RIGHT_OVERLAP for name, box in boxes.items())
         return f"{right} right, {len(boxes) - right} wrong"
 
     theirs = bench.peer([sys.executable, SCRIPTS / "haar_crop.py", folder])
