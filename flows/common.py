@@ -8,8 +8,8 @@ from pydantic import Field
 
 from picmill import progress
 from picmill.errors import StoreChanged
+from picmill.tasks.artifacts import show_progress
 from picmill.tasks.notices import notify_failure
-from picmill.tasks.running import progress_artifact
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -35,7 +35,7 @@ def picmill_flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
 
 def replanning(steps: Callable[[], R]) -> R:
     """Run the steps, and again if `forget` took objects from under them. What was done is not done twice."""
-    with progress.showing(progress_artifact):
+    with progress.showing(show_progress):
         for _ in range(REPLANS):
             try:
                 return steps()

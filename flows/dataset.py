@@ -67,7 +67,7 @@ def _build(project: Project, version: str, look: Look) -> Built:
             return Built(record.version, build.recipe_version, 0, 0)
         for sweep in (False, True):
             fetched += sum(
-                run_each("Hosts", tasks.fetch, build.lanes(sweep), dask, project=project, crawl=recipe.crawl)
+                run_each("Fetching", tasks.fetch, build.lanes(sweep), dask, project=project, crawl=recipe.crawl)
             )
         decoded = sum(run_each("Decoding", tasks.prepare, build.unprepared(), dask, project=project, recipe=recipe))
         run_each("Signing", tasks.sign, build.unsigned(), dask, project=project, ledger=build.signatures)

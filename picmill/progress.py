@@ -7,6 +7,7 @@ Advance = Callable[[int], None]
 Display = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 _displays: list[Display] = []
+_open: dict[str, Advance] = {}
 
 
 @contextmanager
@@ -20,7 +21,10 @@ def showing(display: Display) -> Iterator[None]:
 
 @contextmanager
 def step(title: str, total: int | None = None) -> Iterator[Advance]:
-    """Yields a function to call with each amount done."""
+    """Yields a function to call with each amount done. A step inside one of the same title refines that one."""
+    if title in _open:
+        yield _open[title]
+        return
     with ExitStack() as stack:
         shown = [stack.enter_context(display(title, total)) for display in _displays]
 
@@ -28,4 +32,6 @@ def step(title: str, total: int | None = None) -> Iterator[Advance]:
             for each in shown:
                 each(amount)
 
+        _open[title] = advance
+        stack.callback(_open.pop, title, None)
         yield advance

@@ -1,7 +1,5 @@
 """The tasks of a build. Those that take the whole Build run beside the flow, where the user's files are."""
 
-from prefect.artifacts import create_table_artifact
-
 from picmill.dataset.build import Build
 from picmill.dataset.copies.stage import sign_batch
 from picmill.dataset.originals import Lane, fetch_lane
@@ -13,6 +11,7 @@ from picmill.recipe.recipe import Recipe
 from picmill.store.ledger import Batch
 from picmill.store.project import Project
 from picmill.store.records import DatasetRecord
+from picmill.tasks.artifacts import show_table
 from picmill.tasks.running import stage
 
 
@@ -46,5 +45,5 @@ def publish(build: Build) -> DatasetRecord:
     record = publish_dataset(build)
     rows = [{"Outcome": side, "Inputs": count, "Meaning": "kept"} for side, count in record.splits.items()]
     rows += [{"Outcome": why, "Inputs": count, "Meaning": Reason(why).meaning} for why, count in record.dropped.items()]
-    create_table_artifact(rows, "picmill-dataset", f"Dataset {record.version}: where its {record.found:,} inputs went")
+    show_table("picmill-dataset", f"Dataset {record.version}: where its {record.found:,} inputs went", rows)
     return record

@@ -4,10 +4,10 @@ import logging
 import os
 from typing import Any
 
-from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
 from picmill.store.project import Project
+from picmill.tasks.artifacts import show_markdown
 
 log = logging.getLogger(__name__)
 
@@ -45,4 +45,4 @@ def warn_no_gpu() -> None:
         "Check the worker's driver, and that picmill is installed with its `gpu` extra."
     )
     log.warning(text)
-    create_markdown_artifact(f"# {text}", "picmill-no-gpu", "This run found no GPU")
+    show_markdown("picmill-no-gpu", "This run found no GPU", f"# {text}")

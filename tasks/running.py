@@ -1,27 +1,23 @@
 """How batch tasks are run and watched: on threads or a Dask cluster, with retries, progress and logs."""
 
 import logging
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task, task
-from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.context import FlowRunContext, TaskRunContext
 from prefect.futures import as_completed
 from prefect.logging.handlers import APILogHandler
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from picmill import progress
 from picmill.errors import PicmillError, RunError, UserError
+from picmill.tasks.artifacts import in_run
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 LOCAL_TASKS = 2  # each uses every core; the second fills the first one's waits for the store
-ARTIFACT_SECONDS = 3
 
 
 def _worth_retrying(_task: Any, _run: Any, state: Any) -> bool:
@@ -62,6 +58,9 @@ def run_each(title: str, work: Task[..., R], batches: Sequence[Any], dask: str |
     """Run `work` on each batch. The first failure is raised, since Prefect would let the flow complete regardless."""
     if not batches:
         return []
+    if len(batches) == 1 and not dask:  # on this thread, where Ctrl-C reaches it: a crawl is one long batch
+        with progress.step(title, len(batches[0])):
+            return [work(batches[0], **shared)]
     with _runner(dask) as runner, progress.step(title, sum(map(len, batches))) as advance:
         futures = {runner.submit(work, {"batch": batch, **shared}): len(batch) for batch in batches}
         for future in as_completed(list(futures)):
@@ -70,29 +69,7 @@ def run_each(title: str, work: Task[..., R], batches: Sequence[Any], dask: str |
         return [future.result() for future in futures]
 
 
-@contextmanager
-def progress_artifact(title: str, total: int | None) -> Iterator[progress.Advance]:
-    """Shows a step in the Prefect UI once it has lasted a few seconds."""
-    done, due, artifact = 0, time.monotonic() + ARTIFACT_SECONDS, None
-
-    def advance(amount: int) -> None:
-        nonlocal done, due, artifact
-        done += amount
-        if total and time.monotonic() >= due and _in_run():
-            due = time.monotonic() + ARTIFACT_SECONDS
-            artifact = artifact or create_progress_artifact(0.0, description=title)
-            update_progress_artifact(artifact, min(100.0, 100 * done / total))  # type: ignore[arg-type]
-
-    yield advance
-    if artifact:
-        update_progress_artifact(artifact, 100.0)  # type: ignore[arg-type]
-
-
-def _in_run(_record: object = None) -> bool:
-    return bool(FlowRunContext.get() or TaskRunContext.get())
-
-
 _to_prefect = APILogHandler()
-_to_prefect.addFilter(_in_run)
+_to_prefect.addFilter(in_run)
 logging.getLogger("picmill").addHandler(_to_prefect)
 logging.getLogger("picmill").setLevel(logging.INFO)

@@ -3,8 +3,6 @@
 import threading
 import time
 
-from prefect.artifacts import create_markdown_artifact
-
 from picmill.models.plan import Plan
 from picmill.recipe.model import Model
 from picmill.report.comparison import Contender, comparison_markdown
@@ -12,6 +10,7 @@ from picmill.report.summary import summary_markdown
 from picmill.store.ledger import Batch
 from picmill.store.project import Project
 from picmill.store.records import ModelRecord
+from picmill.tasks.artifacts import show_markdown
 from picmill.tasks.running import run_each, stage
 from picmill.training import comparison
 from picmill.training.assessment import Assessment
@@ -57,7 +56,7 @@ def judge(assessment: Assessment) -> None:
 @stage("report")
 def report(assessment: Assessment) -> None:
     content = assessment.report()
-    create_markdown_artifact(summary_markdown(content), "picmill-report", f"Model {content.model_version}")
+    show_markdown("picmill-report", f"Model {content.model_version}", summary_markdown(content))
 
 
 @stage("train a contender")
@@ -69,5 +68,5 @@ def contend(batch: list[Model], project: Project, dataset: str, recipe: str) -> 
 @stage("rank")
 def rank(project: Project, dataset: str, contenders: list[Contender]) -> list[Contender]:
     ranked = comparison.rank(project, dataset, contenders)
-    create_markdown_artifact(comparison_markdown(ranked), "picmill-comparison", f"Models on dataset {dataset}")
+    show_markdown("picmill-comparison", f"Models on dataset {dataset}", comparison_markdown(ranked))
     return ranked

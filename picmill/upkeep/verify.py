@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from picmill import progress
 from picmill.errors import StoreChanged
-from picmill.store.ledger import get_named
+from picmill.store.ledger import encode_table, get_named
 from picmill.store.project import ORIGINALS, Project
 from picmill.store.records import State, recipe_object
 
@@ -78,15 +78,23 @@ def mend(project: Project) -> None:
             except StoreChanged:
                 lost.add(key.rpartition("/")[2])
                 project.store.delete(key)
-    project.update(lambda state: _unlist(state, lost))
+    no_items = project.put(encode_table([]), ".parquet")
+    project.update(lambda state: _unlist(state, lost, no_items))
 
 
-def _unlist(state: State, lost: set[str]) -> None:
+def _unlist(state: State, lost: set[str], no_items: str) -> None:
     state.damaged = []
-    state.datasets = [d for d in state.datasets if not lost & {d.items, d.glyphs, recipe_object(d.recipe)}]
+    state.datasets = [d for d in state.datasets if not lost & {d.glyphs, recipe_object(d.recipe)}]
     for dataset in state.datasets:
         dataset.inputs = None
-    state.models = [m for m in state.models if not lost & {m.training, recipe_object(m.recipe), *m.files.values()}]
+        if dataset.items in lost:  # the record stays, so that its models still predict
+            dataset.items, dataset.notes = no_items, ["Its table of items was damaged, and is lost."]
+    state.models = [
+        model
+        for model in state.models
+        if state.dataset(model.dataset)
+        and not lost & {model.training, recipe_object(model.recipe), *model.files.values()}
+    ]
     for model in state.models:
         if lost & {model.scores, model.report}:
             model.scores = model.report = None

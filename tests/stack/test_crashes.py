@@ -87,7 +87,11 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_version(portal, undis
 
         def decoding():
             assert build.poll() is None
-            return [place for place, keys in client.processing().items() if any("decode" in key for key in keys)]
+            return [
+                place
+                for place, keys in client.processing().items()
+                if any("decode" in key or "prepare" in key for key in keys)
+            ]
 
         workers[names[wait_until(decoding)[0]]].kill()
         assert json.loads(build.communicate()[0])["dataset"] == undisturbed[0]["dataset"]

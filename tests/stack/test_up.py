@@ -93,7 +93,7 @@ def test_the_stack_is_closed_to_strangers(stack):
         assert "access-control-allow-origin" not in httpx.get(address, headers={"Origin": "http://evil.test"}).headers
     assert stat.S_IMODE((stack.folder / ".picmill-stack/passwords.json").stat().st_mode) == 0o600
     sockets = [each for child in stack.process.children(recursive=True) for each in child.net_connections()]
-    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+    assert {each.laddr.ip for each in sockets} - {"::1"} == {"127.0.0.1"}
 
 
 def test_a_busy_port_and_a_second_stack_are_named(stack, tmp_path):
@@ -110,11 +110,17 @@ def test_a_run_started_from_its_form_completes_with_artifacts(stack, browser):
     page.get_by_role("link", name="Deployments").first.wait_for()
     page.goto(f"{stack.ui}/deployments/deployment/{stack.api.deployment('run')['id']}/run")
     page.get_by_label("project").first.fill("demo")
-    page.get_by_role("button", name="Submit").click()
+    page.wait_for_timeout(1500)  # the form takes a field's value after a pause in typing
+    with page.expect_response("**/create_flow_run"):
+        page.get_by_role("button", name="Submit").click()
     (run,) = stack.api.finished("run", 1)
     assert (run["state_type"], run["name"]) == ("COMPLETED", "run demo")
-    page.goto(f"{stack.ui}/artifacts/key/picmill-report")
+    shown = stack.api.post("/artifacts/filter", flow_runs={"id": {"any_": [run["id"]]}})
+    keys = {artifact["key"]: artifact["id"] for artifact in shown}
+    assert "picmill-dataset" in keys
+    page.goto(f"{stack.ui}/artifacts/artifact/{keys['picmill-report']}")
     page.get_by_text("Better than guessing").first.wait_for()
+    page.screenshot(path=stack.folder / "artifact.png", full_page=True)
 
 
 def test_a_new_year_is_trained_once_on_the_gpu_pool_with_no_further_action(stack):

@@ -1,0 +1,65 @@
+"""What a run shows in the Prefect UI. Never a picture, a URL or a group, so `forget` has nothing to remove here."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import UUID
+
+import httpx
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.context import FlowRunContext, TaskRunContext
+from prefect.runtime import flow_run
+
+from picmill import progress
+
+PROGRESS_SECONDS = 3
+
+
+def in_run(_record: object = None) -> bool:
+    return bool(FlowRunContext.get() or TaskRunContext.get())
+
+
+def _create(kind: str, key: str | None, description: str, data: Any) -> UUID:
+    """Attached to the outermost run, which is the one that the user started and is looking at."""
+    artifact = ArtifactCreate(
+        type=kind, key=key, description=description, data=data, flow_run_id=flow_run.root_flow_run_id
+    )
+    with get_client(sync_client=True) as client:
+        return client.create_artifact(artifact).id
+
+
+def show_markdown(key: str, description: str, markdown: str) -> None:
+    _create("markdown", key, description, markdown)
+
+
+def show_table(key: str, description: str, rows: list[dict[str, Any]]) -> None:
+    _create("table", key, description, json.dumps(rows))
+
+
+@contextmanager
+def show_progress(title: str, total: int | None) -> Iterator[progress.Advance]:
+    """Shows a step once it has lasted a few seconds."""
+    done, due, artifact = 0, time.monotonic() + PROGRESS_SECONDS, None
+
+    def show(percent: float) -> None:
+        nonlocal artifact
+        if artifact is None:
+            artifact = _create("progress", None, title, percent)
+        else:
+            with get_client(sync_client=True) as client:
+                client.update_artifact(artifact, ArtifactUpdate(data=percent))
+
+    def advance(amount: int) -> None:
+        nonlocal done, due
+        done += amount
+        if total and time.monotonic() >= due and in_run():
+            due = time.monotonic() + PROGRESS_SECONDS
+            with suppress(httpx.HTTPError):  # a server that is restarting must not stop a crawl
+                show(min(100.0, 100 * done / total))
+
+    yield advance
+    if artifact:
+        show(100.0)
