@@ -127,14 +127,15 @@ def test_rows_that_mention_a_forgotten_picture_can_go(shelf, album, tested):
 def test_signatures_and_overlays_do_not_depend_on_the_processor():
     script = """
 import hashlib
-from picmill.dataset.copies import align, compare, keypoints
+from picmill.dataset.copies import align, keypoints, overlay
 from tests.images.scenes import scene
 digest = hashlib.sha256()
 for seed in range(6):
     images = [scene(seed).convert("L").rotate(angle) for angle in (0, 20)]
     points = [keypoints.sign(image) for image in images]
     fit = align.align(*points)
-    for array in (*points, fit, *compare._overlay(*images, fit)):
+    both = overlay.overlay(*images, fit, 120)
+    for array in (*points, fit, *both.laid(both.best_nudge())):
         digest.update(array.tobytes())
 print(digest.hexdigest())
 """

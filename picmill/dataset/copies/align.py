@@ -5,6 +5,7 @@ import numpy as np
 from picmill.dataset.copies.keypoints import COS, SIN, TURN
 
 MAX_DISTANCE = 18  # bits in which two codes of one blob may differ
+GUIDED_DISTANCE = 23
 MIN_MATCHES = 4
 MAX_STRETCH = 2.1
 _GUESSES = 16
@@ -43,16 +44,19 @@ def align(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
     )
     chosen = agree[agree.sum(axis=1).argmax()]
 
-    # A small blob is placed more exactly than a large one.
-    radius = other["radius"].astype(np.float64)
-    weight = np.ceil(16 * radius.min() / radius)
-    for tolerance in (0.4, 0.2, 0.12, 0.08):
-        fit = _fit(source[:, chosen], target[:, chosen], weight[chosen])
+    fit = _fit(source[:, chosen], target[:, chosen], np.ones(chosen.sum()))
+
+    # Once it is known roughly where to look, a weaker likeness is enough for a match.
+    these, those = np.nonzero(distances <= GUIDED_DISTANCE)
+    source, target = _places(first[these]), _places(second[those])
+    radius = second["radius"][those].astype(np.float64)
+    weight = np.ceil(16 * radius.min() / radius)  # a small blob is placed more exactly than a large one
+    for tolerance in (0.25, 0.15, 0.1, 0.06):
         if fit is None:
             return None
         error = fit[:, :1] * source[0] + fit[:, 1:2] * source[1] + fit[:, 2:] - target
         chosen = (error * error).sum(axis=0) < (tolerance * radius) ** 2
-    fit = _fit(source[:, chosen], target[:, chosen], weight[chosen])
+        fit = _fit(source[:, chosen], target[:, chosen], weight[chosen])
     if fit is None or (fit[:, :2] ** 2).sum() >= (MAX_STRETCH + 1 / MAX_STRETCH) * area_ratio(fit):
         return None
     return fit

@@ -1,24 +1,22 @@
 """The second test: do two pictures, laid over each other, show the same detail?"""
 
-import math
-
 import cv2
 import numpy as np
 from PIL import Image
 
-from picmill.dataset.copies.align import area_ratio
-from picmill.dataset.copies.keypoints import SPAN, reduced
+from picmill.dataset.copies.overlay import overlay
 
-ALIKE = 0.65  # the correlation at which a cell agrees
-SPARSE_ALIKE = 0.9  # the same for a few strokes on a plain ground, which chance alone can make alike
+# A look's side in pixels, and the correlation at which a cell agrees. The coarse look forgives heavy compression,
+# but lookalikes resemble each other more at its size, so it asks for more.
+FINE_SIDE, FINE_ALIKE = 120, 0.65
+COARSE_SIDE, COARSE_ALIKE = 64, 0.85
+SPARSE_ALIKE = 0.94
 SPARSE = 0.5  # the share of cells with detail below which a picture is sparse
 MIN_AGREEING = 0.6  # of the cells with detail
 MIN_EVIDENCE = 0.2  # agreeing cells, of all cells
 MIN_OVERLAP = 0.5  # of the smaller picture
-MIN_PART = 0.12  # the smaller picture's share of the larger
 SUBJECT = 4  # a disagreeing block of this many cells a side is another subject, not a caption
 _GRID = 12
-_SIDE = 120
 _FLAT = 0.3  # the variance of detail below which a cell shows only compression noise
 _PLAIN_SIDE = 64
 
@@ -42,15 +40,29 @@ def same_frame(first: Image.Image, second: Image.Image) -> bool:
 
 def same_detail(first: Image.Image, second: Image.Image, fit: np.ndarray) -> bool:
     """Whether two grey pictures agree nearly everywhere that `fit` lays one over the other."""
-    overlay = _overlay(first, second, fit)
-    if overlay is None:
+    fine = overlay(first, second, fit, FINE_SIDE)
+    if fine is None:
         return False
-    one, other, covered = overlay
+    if _sparse(fine.one):
+        return _agree(SPARSE_ALIKE, *fine.laid())
+    if _agree(FINE_ALIKE, *fine.laid()):
+        return True
+    # Blobs place a smooth or framed picture only roughly. Its pixels do better.
+    coarse = overlay(first, second, fit, COARSE_SIDE) or fine
+    nudge = coarse.best_nudge()
+    return _agree(COARSE_ALIKE, *coarse.laid(nudge)) or _agree(FINE_ALIKE, *fine.laid(nudge))
+
+
+def _sparse(image: np.ndarray) -> bool:
+    """Whether it is a few strokes on a plain ground, which chance alone can make much alike."""
+    return bool((_cell_means(_detail(image)[None] ** 2) > _FLAT / 8).mean() < SPARSE)
+
+
+def _agree(alike: float, one: np.ndarray, other: np.ndarray, covered: np.ndarray) -> bool:
     a, b = _detail(one), _detail(other)
     aa, bb, ab, cover = _cell_means(np.stack([a * a, b * b, a * b, covered]))
     inside = cover > 0.9
     weaker, stronger = np.minimum(aa, bb), np.maximum(aa, bb)
-    alike = SPARSE_ALIKE if (stronger > _FLAT / 8).mean() < SPARSE else ALIKE
     agree = inside & (weaker > _FLAT / 8) & (ab > alike * np.sqrt(aa * bb))
     differ = inside & ~agree & (stronger > _FLAT)
     painted = differ & (100 * weaker < stronger)  # a band, a border or the corner of a turned picture
@@ -60,35 +72,6 @@ def same_detail(first: Image.Image, second: Image.Image, fit: np.ndarray) -> boo
         and agree.sum() >= MIN_AGREEING * (agree.sum() + differ.sum() - painted.sum() / 2)
         and not _has_block(differ & (stronger > 3 * _FLAT))
     )
-
-
-def _overlay(first: Image.Image, second: Image.Image, fit: np.ndarray) -> tuple[np.ndarray, ...] | None:
-    """The picture that shows less, the other in its frame at the same sharpness, and where the other reaches."""
-    units = [max(image.size) / SPAN for image in (first, second)]
-    fit = fit * units[1] / [units[0], units[0], 1]
-    ratio = area_ratio(fit)
-    if first.width * first.height * ratio > second.width * second.height:
-        (a, b, x), (c, d, y) = fit.tolist()
-        fit = np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]]) / (a * d - b * c)
-        first, second, ratio = second, first, 1 / ratio
-    area = first.width * first.height
-    if area * ratio < MIN_PART * second.width * second.height:
-        return None
-    scale = min(1.0, math.sqrt(ratio), _SIDE / math.sqrt(area))
-    one, other = reduced(first, scale), reduced(second, min(1.0, scale / math.sqrt(ratio)))
-    height, width = one.shape
-    # From the first's pixel centres to the second's.
-    fit = fit * [first.width / width, first.height / height, 1]
-    fit[:, 2] += (fit[:, 0] + fit[:, 1]) / 2
-    fit *= [[other.shape[1] / second.width], [other.shape[0] / second.height]]
-    fit[:, 2] -= 0.5
-    # On a grid of sixteenths of a pixel, interpolation is exact on every processor.
-    x, y = (
-        np.rint(16 * (across * np.arange(width) + (down * np.arange(height) + start)[:, None])).astype(np.float32) / 16
-        for across, down, start in fit
-    )
-    covered = (x > -1) & (x < other.shape[1]) & (y > -1) & (y < other.shape[0])
-    return one, cv2.remap(other, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), covered
 
 
 def _detail(image: np.ndarray) -> np.ndarray:

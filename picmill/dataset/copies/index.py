@@ -11,7 +11,7 @@ from picmill.hashing import fraction
 TABLES = 14
 KEY_BITS = 20  # codes meet if they agree on all of a table's key bits,
 STEADY_BITS = 36  # which are drawn from these
-MAX_DISTANCE = 11
+MAX_DISTANCE = 13
 WHOLE_DISTANCE = 5
 NEIGHBOURS = 3  # for each code
 BUCKET = 64  # codes held under one key: a watermark or a common shape must not make the search quadratic

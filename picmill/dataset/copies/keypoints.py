@@ -22,7 +22,7 @@ TINY = 40  # a picture with a shorter side has too little in it to recognise a p
 _WORK_SIDE = 168  # blobs are sought in a copy with the area of this square
 _SIGMAS = [1.2 * 2 ** (level / 3) for level in range(6)]
 _REACH = 7.5  # a code's radius, in sigmas of its blob
-_FAINTEST = 96  # of 255 * 128
+_FAINTEST = 48  # of 255 * 128
 _RINGS, _SPOKES = 6, 32
 
 
@@ -87,7 +87,7 @@ def _blobs(image: np.ndarray) -> np.ndarray:
     determinant = dxx * dyy - dxy * dxy
     # A ridge has no place along its length. Large blobs come first, since they outlast reduction and captions.
     round_enough = np.flatnonzero(14 * determinant > (dxx + dyy) ** 2)
-    strength = peak * (level + 3) * 2**octave
+    strength = np.sqrt(peak) * (level + 3) * 2**octave
     best = round_enough[np.argsort(-strength[round_enough], kind="stable")[: MAX_POINTS - 1]]
     with np.errstate(all="ignore"):
         x = (x + np.clip((dxy * dy - dyy * dx) / determinant, -1, 1))[best]

@@ -21,7 +21,8 @@ from picmill.machine import cores
 from picmill.store.backend import Store
 from picmill.store.ledger import Blob, Spool, read_blobs
 
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 _CHUNK = 64
 
 
