@@ -38,7 +38,7 @@ def edited(data):
 
 def fresh(data):
     """Other photos, each with copies that have had one, two and three random edits and been compressed again."""
-    chance = random.Random(0)
+    chance = random.Random(1)
     files, truth = [], []
     for path in chance.sample(sorted((data / "car_damage").glob("*/*/*")), 250):
         for count in range(4):

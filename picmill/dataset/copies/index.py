@@ -16,7 +16,7 @@ WHOLE_DISTANCE = 5
 NEIGHBOURS = 3  # for each code
 BUCKET = 64  # codes held under one key: a watermark or a common shape must not make the search quadratic
 PARTNERS = 6  # for each picture
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16
 _NONE = np.iinfo(np.int64).max
 
 
@@ -48,30 +48,36 @@ def _by_parts(signatures: Sequence[np.ndarray]) -> np.ndarray:
 
 def _nearest(codes: np.ndarray, limit: int) -> np.ndarray:
     """Rows of places in `codes`: a code, and one of its neighbours."""
+    # faiss's threads would spend longer waiting for the steps between its searches than they save.
+    faiss.omp_set_num_threads(1)
     best = np.full((len(codes), NEIGHBOURS), _NONE)  # distance << 32 | place
     for table in range(TABLES):
         keyed = _key_first(codes, table)
-        key = keyed & (1 << KEY_BITS) - 1
-        # In the order of their keys, the buckets are read from memory in turn.
-        order = np.sort(key << 32 | np.arange(len(codes), dtype=np.uint64))
-        key, order = order >> 32, (order & 0xFFFFFFFF).astype(np.int64)
-        rank = _rank(key)
-        shared = (rank > 0) | (np.roll(rank, -1) > 0)
-        order, rank = order[shared], rank[shared]
-        rows = keyed[order].view(np.uint8).reshape(-1, 8)
-        index = faiss.IndexBinaryHash(64, KEY_BITS)
-        index.add_with_ids(rows[rank < BUCKET], order[rank < BUCKET])
-        for start in range(0, len(order), _CHUNK):
-            asked = order[start : start + _CHUNK]
-            distance, found = index.search(rows[start : start + _CHUNK], NEIGHBOURS + 1)
-            near = (distance <= limit) & (found >= 0) & (found != asked[:, None])
-            lucky = near.any(axis=1)
-            new = np.where(near[lucky], distance[lucky].astype(np.int64) << 32 | found[lucky], _NONE)
-            merged = np.sort(np.concatenate([best[asked[lucky]], new], axis=1))
-            merged[:, 1:][merged[:, 1:] == merged[:, :-1]] = _NONE
-            best[asked[lucky]] = np.sort(merged)[:, :NEIGHBOURS]
+        filed = (keyed & (1 << KEY_BITS) - 1) << 32
+        filed |= np.arange(len(codes), dtype=np.uint32)
+        filed.sort()
+        # Buckets are independent, so a few at a time make an index that fits the processor's cache.
+        for part in np.split(filed, np.searchsorted(filed, filed[_CHUNK::_CHUNK] >> 32 << 32)):
+            _search(keyed, part, limit, best)
     found = best != _NONE
     return np.stack([np.repeat(np.arange(len(codes), dtype=np.int32), found.sum(axis=1)), best[found].astype(np.int32)])
+
+
+def _search(keyed: np.ndarray, filed: np.ndarray, limit: int, best: np.ndarray) -> None:
+    """Merge into `best` the neighbours within whole buckets, given as sorted values of key << 32 | place."""
+    rank = _rank(filed >> 32)
+    shared = (rank > 0) | (np.roll(rank, -1) > 0)
+    places, held = (filed[shared] & 0xFFFFFFFF).astype(np.int64), rank[shared] < BUCKET
+    rows = keyed[places].view(np.uint8).reshape(-1, 8)
+    index = faiss.IndexBinaryHash(64, KEY_BITS)
+    index.add_with_ids(rows[held], places[held])
+    distance, found = index.search(rows, NEIGHBOURS + 1)
+    near = (distance <= limit) & (found >= 0) & (found != places[:, None])
+    lucky = near.any(axis=1)
+    new = np.where(near[lucky], distance[lucky].astype(np.int64) << 32 | found[lucky], _NONE)
+    merged = np.sort(np.concatenate([best[places[lucky]], new], axis=1))
+    merged[:, 1:][merged[:, 1:] == merged[:, :-1]] = _NONE
+    best[places[lucky]] = np.sort(merged)[:, :NEIGHBOURS]
 
 
 def _key_first(codes: np.ndarray, table: int) -> np.ndarray:
