@@ -3,6 +3,7 @@
 from picmill.flows.common import ProjectName, RecipeVersion, StoreAddress, picmill_flow
 from picmill.flows.dataset import Built, LookField, dataset_flow
 from picmill.flows.training import Modelled, training_flow
+from picmill.tasks.artifacts import gathering_artifacts
 
 
 @picmill_flow("run")
@@ -10,5 +11,6 @@ def pipeline_flow(
     project: ProjectName, store: StoreAddress = "", recipe: RecipeVersion = "", look: LookField = "everywhere"
 ) -> tuple[Built, Modelled]:
     """Build, train, evaluate, report and promote."""
-    built = dataset_flow(project, store, recipe, look, train=False)
-    return built, training_flow(project, store, built.dataset, built.recipe)
+    with gathering_artifacts():
+        built = dataset_flow(project, store, recipe, look, train=False)
+        return built, training_flow(project, store, built.dataset, built.recipe)

@@ -21,6 +21,7 @@ from picmill.report.comparison import Contender
 from picmill.store.lease import working
 from picmill.store.project import Project, open_project
 from picmill.tasks import training as tasks
+from picmill.tasks.artifacts import gathering_artifacts
 from picmill.tasks.notices import notify, warn_no_gpu
 from picmill.tasks.running import run_each
 from picmill.training.assessment import Assessment
@@ -53,7 +54,8 @@ def training_flow(
     recipe = opened.recipe_version(recipe)
     modelled = replanning(lambda: _train(opened, dataset, recipe, expect_gpu))
     if not is_finished(opened.state(), modelled.model, opened.recipe(recipe)):
-        evaluation_flow(project, store, modelled.model, recipe)
+        with gathering_artifacts():
+            evaluation_flow(project, store, modelled.model, recipe)
     return modelled
 
 

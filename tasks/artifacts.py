@@ -4,18 +4,30 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
 import httpx
-from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
-from prefect.context import FlowRunContext, TaskRunContext
+from prefect.context import FlowRunContext, SyncClientContext, TaskRunContext
 from prefect.runtime import flow_run
 
 from picmill import progress
 
 PROGRESS_SECONDS = 3
+
+_shown_on: ContextVar[str | None] = ContextVar("shown_on", default=None)
+
+
+@contextmanager
+def gathering_artifacts() -> Iterator[None]:
+    """Child runs attach their artifacts to this run, which is the one that the user started and is looking at."""
+    token = _shown_on.set(_shown_on.get() or flow_run.id)
+    try:
+        yield
+    finally:
+        _shown_on.reset(token)
 
 
 def in_run(_record: object = None) -> bool:
@@ -23,12 +35,11 @@ def in_run(_record: object = None) -> bool:
 
 
 def _create(kind: str, key: str | None, description: str, data: Any) -> UUID:
-    """Attached to the outermost run, which is the one that the user started and is looking at."""
     artifact = ArtifactCreate(
-        type=kind, key=key, description=description, data=data, flow_run_id=flow_run.root_flow_run_id
+        type=kind, key=key, description=description, data=data, flow_run_id=_shown_on.get() or flow_run.id
     )
-    with get_client(sync_client=True) as client:
-        return client.create_artifact(artifact).id
+    with SyncClientContext.get_or_create() as context:
+        return context.client.create_artifact(artifact).id
 
 
 def show_markdown(key: str, description: str, markdown: str) -> None:
@@ -49,8 +60,8 @@ def show_progress(title: str, total: int | None) -> Iterator[progress.Advance]:
         if artifact is None:
             artifact = _create("progress", None, title, percent)
         else:
-            with get_client(sync_client=True) as client:
-                client.update_artifact(artifact, ArtifactUpdate(data=percent))
+            with SyncClientContext.get_or_create() as context:
+                context.client.update_artifact(artifact, ArtifactUpdate(data=percent))
 
     def advance(amount: int) -> None:
         nonlocal done, due

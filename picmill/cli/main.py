@@ -296,6 +296,7 @@ def main() -> None:
     # Failures are told once, in a sentence, below; Prefect's own tracebacks still reach its server.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_CLASS", "picmill.cli.output.Silence")
     garbage.set_threshold(100_000)  # imports and tables make many objects that all stay alive
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with reporting():
             app()
