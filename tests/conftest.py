@@ -55,7 +55,8 @@ def browser():
 
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        launched = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        launched = playwright.chromium.launch(executable_path=chromium, args=[*quiet, only_loopback])
         yield launched
         launched.close()
 

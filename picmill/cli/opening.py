@@ -42,9 +42,19 @@ def registered(target: Target, store: Where, name: str | None = None, preset: st
     """The target's project, with the recipe stored in it, and that recipe's version."""
     recipe = read_target(target, name, preset)
     project = Project(open_store(join_stack(store)), recipe.name)
+    _check_store_is_no_source(project, recipe)
     if isinstance(target, str | Path) and Path(target).expanduser().is_dir():
         _check_same_folder(project, recipe, named=name is not None)
     return project, project.register(recipe)
+
+
+def _check_store_is_no_source(project: Project, recipe: Recipe) -> None:
+    """Each run would take in the store's own files. Hidden folders, such as .picmill, are not listed."""
+    store = f"{project.store.url}/"
+    for source in recipe.sources:
+        folder = f"{source.path.rstrip('/')}/" if source.kind == "folder" else None
+        if folder and store.startswith(folder) and "/." not in f"/{store.removeprefix(folder)}":
+            raise UserError(f"The store {project.store.url} lies among the pictures. Choose a --store outside them.")
 
 
 def _check_same_folder(project: Project, recipe: Recipe, named: bool) -> None:

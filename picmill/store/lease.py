@@ -82,3 +82,10 @@ def working(project: Project, name: str) -> Iterator[None]:
         while _held(project.store.read_pointer(f"{project.folder}/leases/gc.json")):
             time.sleep(0.5)
         yield
+
+
+@contextmanager
+def alone(project: Project) -> Iterator[bool]:
+    """Keeps new work from starting, and yields whether none is in progress."""
+    with lease(project, "gc"):
+        yield held_leases(project) == ["gc"]

@@ -9,7 +9,7 @@ from picmill.dataset.originals import fetch_id
 from picmill.errors import UserError
 from picmill.reasons import Reason
 from picmill.store.bar import Bar, extend_bar, group_entry
-from picmill.store.lease import held_leases
+from picmill.store.lease import alone
 from picmill.store.ledger import Row, decode_table, encode_table, get_named
 from picmill.store.pages import pages_folder
 from picmill.store.project import FETCHES, LISTINGS, Project, projects_in
@@ -154,10 +154,12 @@ def _shows(project: Project, key: str, barred: Callable[[Row], bool]) -> bool:
 
 def _erase_leftovers(project: Project, had_pictures: bool) -> None:
     """Packs that a killed run never listed cannot be searched by id, and checkpoints have learnt from the pictures."""
-    if not held_leases(project):
-        project.store.sweep(project.folder)
-        for key in orphan_packs(project):
-            project.store.delete(key)
+    with alone(project) as nobody_writes:
+        if nobody_writes:
+            project.store.sweep(f"{project.folder}/ledgers")
+            project.store.sweep(f"{project.folder}/objects")
+            for key in orphan_packs(project):
+                project.store.delete(key)
     if had_pictures:
         for key in project.store.sizes(f"{project.folder}/checkpoints"):
             project.store.delete(key)

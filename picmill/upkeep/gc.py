@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from picmill.errors import RunError
-from picmill.store.lease import held_leases, lease
+from picmill.store.lease import alone
 from picmill.store.project import FETCHES, LISTINGS, ORIGINALS, Project
 from picmill.store.records import State
 
@@ -23,8 +23,8 @@ def orphan_packs(project: Project) -> set[str]:
 
 def collect(project: Project, keep: int | None = None) -> Collected:
     """With `keep`, first let go of all but the newest `keep` datasets and models, and the current model."""
-    with lease(project, "gc"):
-        if held_leases(project) != ["gc"]:
+    with alone(project) as nobody_writes:
+        if not nobody_writes:
             return Collected(0, 0, busy=True)
         if project.state().damaged:
             raise RunError(f"{project.name} has damaged objects. Run it once to rebuild them, then collect.")

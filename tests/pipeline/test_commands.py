@@ -99,6 +99,7 @@ def test_each_mistake_gets_one_message_and_its_exit_code(tmp_path, s3):
     assert "Did you mean `sources`" in error("run", "bad.yaml", code=2)
     assert portal["url"] in error("run", "down.yaml", code=1)
     assert "AWS_SECRET_ACCESS_KEY" in error("run", "photos", "--store", s3, code=2, AWS_SECRET_ACCESS_KEY="wrong")
+    assert "among the pictures" in error("run", "photos", "--store", "photos/store", code=2)
     assert "It holds down, empty, single" in error("status", "nothing", code=2)
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hf"), "PICMILL_CACHE": str(tmp_path / "cache")}
     assert "dinov2-small" in error("run", "photos", code=1, **offline)

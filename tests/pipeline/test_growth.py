@@ -9,6 +9,7 @@ import pytest
 
 import picmill
 from picmill.demo.portal import demo_recipe, serve_portal
+from picmill.store.backend import open_store
 from tests.product import photo, recipe_for, write_photos
 from tests.servers import Site, picture, redirect
 
@@ -22,6 +23,10 @@ def test_a_folder_and_minio_in_steps_and_at_once_give_one_version(tmp_path, s3):
     moved = shutil.copytree(photos, tmp_path / "elsewhere")
     at_once = picmill.build(recipe_for(moved), store=tmp_path / "store")
     assert first["dataset"]["version"] != grown["dataset"]["version"] == at_once["dataset"]["version"]
+    bucket = open_store(f"{s3}-pictures")
+    for file in photos.glob("*/*"):
+        bucket.put(file.relative_to(photos).as_posix(), file.read_bytes())
+    assert picmill.build(recipe_for(bucket.url), store=tmp_path / "third")["dataset"] == at_once["dataset"]
     assert len(list(picmill.items("photos", store=s3, version=first["dataset"]["version"][:8]))) == 60
 
 

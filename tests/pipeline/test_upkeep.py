@@ -133,3 +133,17 @@ def test_a_forgotten_picture_stays_out_under_a_new_name_or_in_a_new_file(tmp_pat
     photo("red", 50).save(photos / "red/resaved.bmp")
     assert picmill.build(photos, store=store)["dataset"]["dropped"] == {"forgotten": 2}
     assert (photos / "red/resaved.bmp").read_bytes() not in readable(store)
+
+
+def test_forget_works_on_an_s3_server_that_rejects_batch_deletes(tmp_path, s3):
+    def reject(**_):
+        raise RuntimeError("MissingContentMD5")
+
+    photos = write_photos(tmp_path / "photos", 3)
+    picmill.build(photos, store=s3)
+    store = open_project("photos", s3).store
+    store.client.meta.events.register("before-call.s3.DeleteObjects", reject)
+    picmill.forget("photos", urls=[str(photos / "red/0.jpg")], store=s3)
+    everything = b"".join(map(store.get, store.sizes("")))
+    assert (photos / "red/0.jpg").read_bytes() not in everything
+    assert (photos / "red/1.jpg").read_bytes() in everything

@@ -120,7 +120,6 @@ def test_a_run_started_from_its_form_completes_with_artifacts(stack, browser):
     assert "picmill-dataset" in keys
     page.goto(f"{stack.ui}/artifacts/artifact/{keys['picmill-report']}")
     page.get_by_text("Better than guessing").first.wait_for()
-    page.screenshot(path=stack.folder / "artifact.png", full_page=True)
 
 
 def test_a_new_year_is_trained_once_on_the_gpu_pool_with_no_further_action(stack):
