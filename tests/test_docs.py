@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,11 @@ def blocks(page, language):
 def commands(page):
     lines = [line for block in blocks(page, "sh|bash|console") for line in block.replace("\\\n", " ").splitlines()]
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("picmill ")]
+
+
+def python(page):
+    code = "\n".join(blocks(page, "python"))
+    return subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 @pytest.fixture
@@ -58,12 +65,13 @@ def test_the_readme_runs(home):
     # `demo` and `up` have tests of their own.
     told = [command(*line).stdout for line in commands(ROOT / "README.md") if line[0] not in ("demo", "up")]
     assert told[1].startswith("new.jpg: red")
-    assert (home / "model.keras").exists() and (home / "contest.yaml").exists()
+    assert (home / "contest.yaml").exists()
+    (home / "new.jpg").rename(home / "photo.jpg")
+    assert "'red': " in python(ROOT / "docs/models.md")  # loads the export, with Keras alone
 
 
-def test_the_python_page_and_the_tour_of_commands_run(home, capsys):
-    exec("\n".join(blocks(ROOT / "docs/python.md", "python")), {})
-    assert "red {'blue': " in capsys.readouterr().out
+def test_the_python_page_and_the_tour_of_commands_run(home):
+    assert "red {'blue': " in python(ROOT / "docs/python.md")
     for line in commands(ROOT / "docs/commands.md"):
         assert command(*line).stdout
     assert (home / "exported/sources.csv").exists() and (home / "backup/picmill.json").exists()

@@ -59,7 +59,7 @@ def _check(target: Path) -> None:
             "End the name in .keras, .onnx or .tflite, or give it no suffix for a SavedModel folder."
         )
     if not all(importlib.util.find_spec(package) for package in _NEEDS[suffix]):
-        raise UserError(f"Exporting {suffix} needs more packages. Install them with: pip install 'picmill[export]'")
+        raise UserError(f"Exporting {suffix} needs more packages. Install picmill with its `export` extra.")
     if suffix:
         replaceable = not target.is_dir()
     else:

@@ -82,6 +82,7 @@ class Extractor:
     def _compiled(self, precision: str, side_by_side: bool) -> Any:
         import openvino
 
+        _ = openvino.Tensor(openvino.Type.f32, [1]).data  # its first use deadlocks if two threads make it at once
         core = openvino.Core()
         model = _made_once(self._converted, self._convert) / "model.xml"
         settings = {

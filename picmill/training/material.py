@@ -11,12 +11,14 @@ from picmill.dataset.item import Item
 from picmill.hashing import fingerprint
 from picmill.models.examples import Examples
 from picmill.models.features import extractor
+from picmill.models.hardware import gpus
 from picmill.models.plan import Plan
 from picmill.store.ledger import Batch, Spool, batches, read_blobs
 from picmill.store.project import Project
 from picmill.store.records import DatasetRecord
 
 EMBED_ROWS = 512
+GPU_EMBED_ROWS = 8192  # enough to pay for starting the decoding processes
 
 
 class Stream(Sequence[bytes]):
@@ -67,7 +69,7 @@ class Material:
         """Scored pictures need exact features: those that `predict` would compute."""
         rows = self.project.ledger(self.features_ledger(plan)).rows()
         done = {key for key, row in rows.items() if row["exact"] or not exact}
-        return batches(self.ledger.blobs(set(_ids(items)) - done), EMBED_ROWS)
+        return batches(self.ledger.blobs(set(_ids(items)) - done), GPU_EMBED_ROWS if gpus() else EMBED_ROWS)
 
     def features(self, ledger: str, items: Sequence[Item]) -> np.ndarray:
         ids = _ids(items)
