@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from picmill import progress
@@ -43,13 +44,17 @@ class Intake:
         self._bar = Bar(project.store)
         self._stored = set(project.ledger(ORIGINALS).rows())
         self._arrived = {key for key, row in project.ledger(FETCHES).rows().items() if row["original"] in self._stored}
+        self._writer = ThreadPoolExecutor(1)
+        self._writing = self._writer.submit(self._write, [], [])
         self._start()
 
     def __enter__(self) -> "Intake":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._save()
+        with self._writer:
+            self._save()
+            self._writing.result()
 
     def add(self, entry: Input, outcome: bytes | Unusable) -> None:
         row: Row = {"id": fetch_id(entry.key), "original": None, "reason": None, "detail": None, "passing": False}
@@ -75,9 +80,14 @@ class Intake:
             self._save()
 
     def _save(self) -> None:
-        self._project.ledger(ORIGINALS).append(self._originals)
-        self._project.ledger(FETCHES).append(self._fetches)
+        """One pack is written while the next fills."""
+        self._writing.result()
+        self._writing = self._writer.submit(self._write, self._originals, self._fetches)
         self._start()
+
+    def _write(self, originals: list[Row], fetches: list[Row]) -> None:
+        self._project.ledger(ORIGINALS).append(originals)
+        self._project.ledger(FETCHES).append(fetches)
 
     def _start(self) -> None:
         self._originals: list[Row] = []

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from picmill import machine
+from picmill.hashing import fingerprint
 from picmill.models import hardware, weights
 from picmill.models.card import BACKBONE
 from picmill.models.decoders import batches_from_processes
@@ -92,7 +93,13 @@ class Extractor:
             "ENABLE_HYPER_THREADING": True,
             "ENABLE_CPU_PINNING": False,
         }
-        return core.compile_model(model, "CPU", settings)
+
+        def compiled(cache: Path) -> Any:
+            return core.compile_model(model, "CPU", settings | {"CACHE_DIR": str(cache)})
+
+        # Loading a compiled model takes a fraction of the time of compiling it.
+        this_machine = core.get_property("CPU", "FULL_DEVICE_NAME"), openvino.get_version()
+        return compiled(_made_once(self._converted / fingerprint(settings, this_machine), compiled))
 
     def _convert(self, folder: Path) -> None:
         start_keras()
