@@ -201,7 +201,7 @@ def _from_scratch(settings: Model, facts: Facts, network: str, gpu: bool) -> dic
     if characters:
         epochs = {"fast": 2, "balanced": 4, "best": 12}[settings.preset]
     else:
-        epochs = 150 if wide and gpu else {"fast": 6, "balanced": 20, "best": 50}[settings.preset]
+        epochs = 150 if wide and gpu else {"fast": 6, "balanced": 26, "best": 50}[settings.preset]
     # A few pictures need more passes to make enough steps.
     epochs = max(epochs, min(60, math.ceil(300 * batch / max(1, facts.pictures))))
     return {
