@@ -93,6 +93,7 @@ def _evaluate(project: Project, version: str, recipe: str) -> None:
         model, settings = assessment.model, assessment.recipe
         if settings.gate.refit and model.passed and not before.refit(model.version):
             job = Job(project, assessment.material.dataset, model.recipe, project.recipe(model.recipe).model)
+            tasks.embed_all(job, settings.dask)  # `compare` leaves the test split's features out
             tasks.refit(job, model)
         tasks.report(assessment)
     if model.metrics and project.state().in_use(model.version) and not before.in_use(model.version):

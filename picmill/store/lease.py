@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -22,7 +23,8 @@ RENEW_SECONDS = 15
 
 
 def _machine() -> str:
-    return f"{socket.gethostname()}/{psutil.Process(1).create_time():.0f}"
+    """Where a process id means the same: containers may share a host's name, but not its namespace."""
+    return f"{socket.gethostname()}/{psutil.boot_time():.0f}/{Path('/proc/self/ns/pid').resolve().name}"
 
 
 def _held(lease: dict[str, Any] | None) -> bool:
