@@ -4,7 +4,8 @@ sources:
   - kind: table
     path: fer2013.csv
     aliases: {0: angry, 1: disgust, 2: fear, 3: happy, 4: sad, 5: surprise, 6: neutral}
-# Training rows that repeat a test row are dropped. To compare with published scores, which leave them in:
+# Nearly a third of the test rows have a copy in Training, and those copies are dropped.
+# To compare with published scores, which leave them in:
 # split: {keep_leaks: true}
 model:
   preset: balanced                  # trains a small network from scratch; `best` a wider one, on a GPU
