@@ -15,9 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from picmill.models import hardware
+from picmill.models.examples import Assignment, Examples
 from picmill.models.plan import Facts, choose
 from picmill.models.predictor import Predictor
-from picmill.models.training import Examples, train
+from picmill.models.training import train
 from picmill.recipe.model import Model
 
 CLASSES = ["angry", "disgust", "fear", "happy", "sad", "surprise", "neutral"]
@@ -55,9 +56,8 @@ def main(table: str, protocol: str = "published") -> None:
     epochs = []
     with tempfile.TemporaryDirectory() as scratch:
         folder, work = Path(scratch, "model"), Path(scratch, "work")
-        trained = train(
-            plan, CLASSES, examples(training), examples(val), folder, work, lambda: epochs.append(time.monotonic())
-        )
+        sets = examples(training), examples(val)
+        trained = train(Assignment(plan, CLASSES, *sets, folder, work, lambda: epochs.append(time.monotonic())))
         scored = examples(test)
         right = Predictor(folder).predict(scored.pictures).probabilities.argmax(axis=1) == scored.labels
     seen = set(examples(training).pictures)

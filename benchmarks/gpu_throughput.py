@@ -103,9 +103,10 @@ def with_timm(network: str, count: int, batch: int) -> None:
 def with_picmill(network: str, count: int, batch: int, folder: Path) -> None:
     os.environ["PICMILL_CACHE"] = str(folder / "cache")
     from picmill.models import weights
+    from picmill.models.examples import NO_EXAMPLES, Assignment, Examples
     from picmill.models.features import extractor
     from picmill.models.plan import Facts, choose
-    from picmill.models.training import Examples, train
+    from picmill.models.training import train
     from picmill.recipe.model import Model
 
     weights.fetch = lambda _, file: folder / file
@@ -118,9 +119,9 @@ def with_picmill(network: str, count: int, batch: int, folder: Path) -> None:
 
     plan = choose(Model(network=network, method="finetune", epochs=2, batch=batch), facts, gpu=True)
     everything = Examples(pictures, np.arange(count) % CLASSES, np.arange(count))
-    nothing = Examples([], np.arange(0), np.arange(0))
     classes, times = [str(index) for index in range(CLASSES)], [time.monotonic()]
-    train(plan, classes, everything, nothing, folder / "model", folder / "work", lambda: times.append(time.monotonic()))
+    folders = folder / "model", folder / "work"
+    train(Assignment(plan, classes, everything, NO_EXAMPLES, *folders, lambda: times.append(time.monotonic())))
     report("picmill", network, "fine-tuning", count, times)
 
 

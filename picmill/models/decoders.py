@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from picmill import machine
 from picmill.models.pictures import Reader, runs
+from picmill.workers import processes
 
 _BATCHES_AHEAD = 6
 _PICTURES_A_JOB = 32
@@ -17,10 +17,7 @@ _PICTURES_A_JOB = 32
 
 def batches_from_processes(pictures: Sequence[bytes], read: Reader, length: int) -> Iterator[np.ndarray]:
     """Each batch is valid until the next is asked for: they pass through slots of a file, as pipes are too slow."""
-    # Unlike multiprocessing, loky neither forks a process that has started a GPU nor runs the user's script again.
-    from joblib.externals.loky import get_reusable_executor
-
-    pool = get_reusable_executor(machine.cores(), timeout=60)
+    pool = processes()
     first = read(pictures[0])
     pending: deque[tuple[np.ndarray, list[Future[None]]]] = deque()
 

@@ -1,9 +1,12 @@
 """What goes into training, and what comes out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
+
+from picmill.models.plan import Plan
 
 History = list[dict[str, float]]
 
@@ -16,6 +19,27 @@ class Examples:
     units: np.ndarray
     """One person's pictures, and all their copies, share a number."""
     features: np.ndarray | None = None
+
+
+NO_EXAMPLES = Examples([], np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True)
+class Assignment:
+    plan: Plan
+    classes: list[str]
+    train: Examples
+    val: Examples
+    folder: Path
+    """Where the model is written."""
+    work: Path
+    """Where a network keeps its logs and its checkpoint. It resumes from one that it finds there."""
+    checkpointed: Callable[[], None] = lambda: None
+    """Called after each epoch."""
+    glyphs: np.ndarray | None = None
+    """The targets, for a plan that draws them."""
+    chosen: dict[str, float] = field(default_factory=dict)
+    """The kept row of an earlier training, whose epoch, strength and temperature are then repeated."""
 
 
 @dataclass(frozen=True)

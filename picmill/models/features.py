@@ -21,8 +21,9 @@ from picmill.models import hardware, weights
 from picmill.models.card import BACKBONE
 from picmill.models.decoders import batches_from_processes
 from picmill.models.frameworks import start_keras
-from picmill.models.pictures import ahead, exact_square, in_steady_batches, square
+from picmill.models.pictures import exact_square, in_steady_batches, square
 from picmill.models.plan import Plan
+from picmill.workers import on_threads
 
 # Starting a GPU takes longer than a CPU needs for this many pictures.
 _WORTH_A_GPU = 128
@@ -78,7 +79,7 @@ class Extractor:
                 mine.request = compiled.create_infer_request()
             return np.array(mine.request.infer(read(pictures[row])[None].astype(np.float32, copy=False))[0][0])
 
-        return np.stack(list(ahead(one, range(len(pictures)), machine.cores() if side_by_side else 1)))
+        return np.stack(list(on_threads(one, range(len(pictures)), machine.cores() if side_by_side else 1)))
 
     def _compiled(self, precision: str, side_by_side: bool) -> Any:
         import openvino

@@ -9,8 +9,9 @@ import psutil
 from picmill.models import glyphs
 from picmill.models.augment import blend_labels, draw_changes
 from picmill.models.calibration import balancing_weights
-from picmill.models.pictures import ahead, runs, square, stacked
+from picmill.models.pictures import runs, square, stacked
 from picmill.models.plan import Plan
+from picmill.workers import on_threads
 
 _SHARE_OF_FREE_MEMORY = 0.25
 
@@ -46,7 +47,7 @@ class Pixels:
         return self._kept[rows]
 
     def batches(self, rows: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-        return ahead(self.take, rows, self._threads)
+        return on_threads(self.take, rows, self._threads)
 
     def in_order(self, length: int) -> Iterator[np.ndarray]:
         return self.batches([np.array(run) for run in runs(len(self), length)])

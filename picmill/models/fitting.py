@@ -5,7 +5,6 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -20,7 +19,7 @@ from picmill.models import calibration, checkpoint, devices, glyphs
 from picmill.models.augment import CHANGES, Augmented
 from picmill.models.card import GLYPHS, NETWORK, Card
 from picmill.models.checkpoint import Progress
-from picmill.models.examples import Examples, Trained
+from picmill.models.examples import Assignment, Trained
 from picmill.models.feeding import Batch, Feed, Pixels
 from picmill.models.networks import build_network, finished, for_any_size
 from picmill.models.optimizers import optimizer_for
@@ -36,31 +35,20 @@ warnings.filterwarnings("ignore", "Your input ran out of data")
 _GLYPH_SPREAD = 0.1
 
 
-def fit_network(
-    plan: Plan,
-    classes: list[str],
-    train: Examples,
-    val: Examples,
-    folder: Path,
-    work: Path,
-    checkpointed: Callable[[], None],
-    targets: np.ndarray | None,
-    chosen: dict[str, float],
-) -> Trained:
-    """`chosen` is empty, or the kept row of an earlier training, whose epoch and temperature are then repeated."""
+def fit_network(assignment: Assignment) -> Trained:
     started = time.monotonic()
-    wanted = None if targets is None else targets.astype(np.float32) / 255
-    key = fingerprint(plan.model_dump(mode="json"), classes, sha256(train.labels.tobytes()), len(val.labels))
+    plan, classes, val, folder = assignment.plan, assignment.classes, assignment.val, assignment.folder
+    wanted = None if assignment.glyphs is None else assignment.glyphs.astype(np.float32) / 255
     with devices.spread_over(devices.all_gpus()):
-        run = _Run(plan, len(classes), train, val, wanted)
-        state, notes = run.train(int(chosen.get("epoch", plan.epochs)), key, work, checkpointed, started)
+        run = _Run(assignment, wanted)
+        state, notes = run.train(started)
         weights = state.best_weights or run.network.get_weights()
 
     with devices.building():
         network = build_network(plan, len(classes), None if wanted is None else wanted.shape[1:])
         network.set_weights(weights)
     outputs = np.zeros((0, len(classes)), np.float32)
-    temperature = chosen.get("temperature", 1.0)
+    temperature = assignment.chosen.get("temperature", 1.0)
     if len(val.labels):
         with devices.building():
             model = finished(plan, network, 1.0)
@@ -74,8 +62,8 @@ def fit_network(
         outputs = calibration.softmax(scores / temperature)
     with devices.building():
         for_any_size(finished(plan, network, temperature)).save(folder / NETWORK)
-    if targets is not None:
-        np.save(folder / GLYPHS, targets)
+    if assignment.glyphs is not None:
+        np.save(folder / GLYPHS, assignment.glyphs)
     Card(plan, classes, temperature).write(folder)
     history = [
         row | ({"kept": 1.0, "temperature": temperature} if row["epoch"] == state.best_epoch else {})
@@ -85,8 +73,9 @@ def fit_network(
 
 
 class _Run:
-    def __init__(self, plan: Plan, classes: int, train: Examples, val: Examples, wanted: np.ndarray | None) -> None:
-        self.plan, self.wanted, self.val_labels = plan, wanted, val.labels
+    def __init__(self, assignment: Assignment, wanted: np.ndarray | None) -> None:
+        plan, classes, train, val = assignment.plan, len(assignment.classes), assignment.train, assignment.val
+        self.assignment, self.plan, self.wanted, self.val_labels = assignment, plan, wanted, val.labels
         self.feed = Feed(plan, train.pictures, train.labels, classes, max(1, len(devices.all_gpus())))
         self.val = Pixels(plan, val.pictures)
         weighted = plan.class_weights and len(val.labels)
@@ -103,11 +92,13 @@ class _Run:
         self.network.jit_compile = devices.compiles()
         self.variables = [*self.network.variables, *self.trainer.optimizer.variables]
 
-    def train(
-        self, epochs: int, key: str, work: Path, checkpointed: Callable[[], None], started: float
-    ) -> tuple[Progress, list[str]]:
+    def train(self, started: float) -> tuple[Progress, list[str]]:
+        given, work = self.assignment, self.assignment.work
+        epochs = int(given.chosen.get("epoch", self.plan.epochs))
+        data = given.classes, sha256(given.train.labels.tobytes()), len(given.val.labels)
+        key = f"{fingerprint(self.plan.model_dump(mode='json'), *data)}-{len(self.variables)}"
         state, notes = Progress(), []
-        if saved := checkpoint.load(work, f"{key}-{len(self.variables)}"):
+        if saved := checkpoint.load(work, key):
             state, values = saved
             for variable, value in zip(self.variables, values, strict=True):
                 variable.assign(value)
@@ -131,8 +122,8 @@ class _Run:
                     for name in row.keys() - {"epoch"}:
                         logs.add_scalar(name, row[name], int(row["epoch"]))
                     logs.flush()
-                    checkpoint.save(work, f"{key}-{len(self.variables)}", state, values)
-                    checkpointed()
+                    checkpoint.save(work, key, state, values)
+                    given.checkpointed()
                     advance(1)
         finally:
             logs.close()

@@ -5,7 +5,6 @@ picture serves as validation data, which on small data is far steadier than a va
 """
 
 import time
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
@@ -13,9 +12,8 @@ from scipy.optimize import minimize
 from picmill.errors import RunError
 from picmill.models import calibration
 from picmill.models.card import HEAD, Card
-from picmill.models.examples import Examples, Trained
+from picmill.models.examples import Assignment, Trained
 from picmill.models.features import extractor, place_backbone
-from picmill.models.plan import Plan
 from picmill.models.ridge import Ridge
 
 _STRENGTHS = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0, 10.0, 30.0)
@@ -25,10 +23,9 @@ _ENOUGH = 10_000
 _RESTRAINT = 5.0
 
 
-def fit_head(
-    plan: Plan, classes: list[str], train: Examples, val: Examples, folder: Path, chosen: dict[str, float]
-) -> Trained:
-    """`chosen` is empty, or the kept row of an earlier fit, whose strength is then used."""
+def fit_head(assignment: Assignment) -> Trained:
+    plan, classes, train, val = assignment.plan, assignment.classes, assignment.train, assignment.val
+    folder, chosen = assignment.folder, assignment.chosen
     parts = [part for part in (train, val) if len(part.labels)]
     found = [extractor(plan).embed(p.pictures, exact=False) if p.features is None else p.features for p in parts]
     started = time.monotonic()

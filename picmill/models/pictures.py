@@ -1,18 +1,12 @@
 """Encoded pictures to the arrays that networks take."""
 
 import io
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
 
-from picmill import machine
-
-T = TypeVar("T")
-R = TypeVar("R")
+from picmill.workers import on_threads
 
 Reader = Callable[[bytes], np.ndarray]
 
@@ -36,19 +30,6 @@ def exact_square(picture: bytes, size: int) -> np.ndarray:
     return np.stack(resized * (3 // len(resized)), axis=-1)
 
 
-def ahead(make: Callable[[T], R], jobs: Iterable[T], threads: int | None = None) -> Iterator[R]:
-    """Like `map`, but on threads that stay a bounded way ahead of the consumer."""
-    threads = threads or machine.cores()
-    pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for job in jobs:
-            pending.append(pool.submit(make, job))
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-
-
 def runs(count: int, length: int) -> list[range]:
     return [range(start, min(start + length, count)) for start in range(0, count, length)]
 
@@ -58,7 +39,7 @@ def stacked(pictures: Sequence[bytes], read: Reader, rows: Iterable[int]) -> np.
 
 
 def batches(pictures: Sequence[bytes], read: Reader, length: int) -> Iterator[np.ndarray]:
-    return ahead(lambda rows: stacked(pictures, read, rows), runs(len(pictures), length))
+    return on_threads(lambda rows: stacked(pictures, read, rows), runs(len(pictures), length))
 
 
 def in_steady_batches(run: Callable[[np.ndarray], np.ndarray], arrays: Iterable[np.ndarray], length: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from picmill.recipe.model import Augment, Method, Model, Optimizer, Schedule, Ta
 
 # Raise these when a change to the code changes the features, or the models.
 _FEATURES_VERSION = 2
-_TRAINING_VERSION = 2
+_TRAINING_VERSION = 3
 
 # Pretrained networks learnt from photos. On many pictures this small, a network of their own does better.
 _TINY_SIDE = 64
@@ -170,11 +170,14 @@ def _check_size(plan: Plan) -> None:
         raise UserError(f"model.size: {plan.network} needs a multiple of {patch}, such as {nearby}.")
 
 
-def _augment(facts: Facts, characters: bool, heavy: bool) -> Augment:
+def _augment(characters: bool, epochs: int) -> Augment:
+    """The longer a network trains, the more it gains from variety."""
     if characters:
         return Augment(shift=0.05, zoom=0.1, rotate=10, shear=10)
-    if heavy:
+    if epochs >= 80:
         return Augment(flip=True, shift=0.1, zoom=0.2, rotate=15, light=0.3, erase=0.5, mixup=0.5)
+    if epochs >= 25:
+        return Augment(flip=True, shift=0.1, zoom=0.15, rotate=15, light=0.3, erase=0.4)
     return Augment(flip=True, shift=0.06, zoom=0.1, rotate=10, light=0.2)
 
 
@@ -182,14 +185,15 @@ def _finetuning(settings: Model, facts: Facts, network: str, gpu: bool) -> dict[
     backbone = catalog.backbone(network)
     # Enlarging small pictures helps a pretrained network, but not beyond about twice their size.
     unit = backbone.patch or 32
+    epochs = {"fast": 3, "balanced": 6, "best": 12}[settings.preset] * (2 if gpu else 1)
     return {
         "size": min(backbone.size, math.ceil(max(64, 2 * facts.side) / unit) * unit),
-        "epochs": {"fast": 3, "balanced": 6, "best": 12}[settings.preset] * (2 if gpu else 1),
+        "epochs": epochs,
         "batch": 128 if gpu and facts.pictures >= _MANY_PICTURES else 32,
         "learning_rate": 2e-5 if backbone.patch else 1e-4 if network == "vgg16" else 4e-4,
         "weight_decay": 0.05,
         "label_smoothing": 0.1,
-        "augment": _augment(facts, facts.digits, heavy=False),
+        "augment": _augment(facts.digits, settings.epochs or epochs),
         "views": 2 if settings.preset == "best" else 1,
     }
 
@@ -213,7 +217,7 @@ def _from_scratch(settings: Model, facts: Facts, network: str, gpu: bool) -> dic
         "learning_rate": 0.005 if wide else 0.015 if characters else 0.008,
         "weight_decay": 0.1 if characters else 0.2,
         "label_smoothing": 0 if glyphs else 0.1,
-        "augment": _augment(facts, characters, heavy=(settings.epochs or epochs) >= 80),
+        "augment": _augment(characters, settings.epochs or epochs),
         "views": 12 if wide and gpu else 2,
     }
 

@@ -153,6 +153,7 @@ class Ledger:
         self.store = store
         self.folder = folder
         self._parts: dict[str, list[Row]] = {}
+        self._merged: tuple[list[str], dict[str, Row]] = ([], {})  # some parts' keys, and their rows by id
 
     def append(self, rows: Iterable[Row]) -> str | None:
         """Write one part and return its key. The pack goes first, so a part that can be seen is complete."""
@@ -194,9 +195,13 @@ class Ledger:
             row["blob"] = Blob(packs.setdefault(pack, f"{self.folder}/{pack}"), *place) if pack else None
         return rows
 
-    def rows(self) -> dict[str, Row]:
-        every = [row for rows in self.parts().values() for row in rows]
-        return {row["id"]: row for row in sorted(every, key=lambda row: row["at"])}
+    def rows(self) -> Mapping[str, Row]:
+        parts, (keys, merged) = self.parts(), self._merged
+        if keys != list(parts):
+            every = [row for rows in parts.values() for row in rows]
+            merged = {row["id"]: row for row in sorted(every, key=lambda row: row["at"])}
+            self._merged = list(parts), merged
+        return merged
 
     def blobs(self, ids: Iterable[str] | None = None) -> dict[str, Blob]:
         """Where the bytes of `ids` lie (by default, of every row that has any)."""

@@ -1,10 +1,11 @@
 """Model folders and training checkpoints, between the store and a local disk."""
 
 import io
+import logging
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from picmill.hashing import sha256
@@ -12,6 +13,8 @@ from picmill.models.predictor import Predictor
 from picmill.store.backend import Missing
 from picmill.store.project import Project
 from picmill.store.records import ModelRecord
+
+log = logging.getLogger(__name__)
 
 
 def store_folder(project: Project, folder: Path) -> dict[str, str]:
@@ -50,8 +53,13 @@ class Workplace:
         self._logs = f"{project.folder}/logs/{name}"
         self.folder = folder
         folder.mkdir()
-        with suppress(Missing), tarfile.open(fileobj=io.BytesIO(project.store.get(self._checkpoint))) as archive:
-            archive.extractall(folder, filter="data")
+        try:
+            with tarfile.open(fileobj=io.BytesIO(project.store.get(self._checkpoint))) as archive:
+                archive.extractall(folder, filter="data")
+        except Missing:
+            pass
+        except tarfile.TarError:  # what came out whole is still used: the checkpoint has checksums of its own
+            log.warning("The saved training state is damaged, so training may start again.")
 
     def save(self) -> None:
         data = io.BytesIO()

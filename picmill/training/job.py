@@ -15,6 +15,7 @@ from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import score
 from picmill.hashing import fingerprint
 from picmill.models import training
+from picmill.models.examples import Assignment
 from picmill.models.hardware import gpus
 from picmill.models.plan import Facts, Plan, choose
 from picmill.models.predictor import Predictor
@@ -86,7 +87,8 @@ class Job:
         log.info("%s", self.plan.why)
         val = [item for item in self.material.split("val") if item.label in self.classes]
         folds = [self._score_fold(fold) for fold in self._folds()] if self.settings.cross_validate else []
-        with self._trained("model", self.material.split("train"), val) as (folder, trained):
+        with self._assignment("model", self.plan, self.material.split("train"), val) as assignment:
+            trained = training.train(assignment)
             figures = score(Predictions(val, self.classes, trained.val_outputs)) if val else None
             details = {
                 "plan": self.plan.model_dump(mode="json"),
@@ -97,33 +99,25 @@ class Job:
                 "validation": figures and {"accuracy": figures.accuracy, "interval": figures.interval},
                 "gpus": gpus(),
             }
-            self._record(folder, details, self.version, self.plan)
+            self._record(assignment.folder, details, self.version, self.plan)
 
     def refit(self, model: ModelRecord) -> None:
         """Repeat `model` on every split, with the choices that it made."""
         details = self.project.get_json(model.training)
         plan, everything = Plan(**details["plan"]), self.material.split("train", "val", "test")
-        classes = _classes(everything)
-        examples = self.material.examples(plan, classes, everything)
-        with self._workplace("refit") as (folder, work):
-            glyphs = self.material.glyphs(classes)
-            training.refit(plan, details["history"], classes, examples, folder, work.folder, work.save, glyphs)
-            self._record(folder, details, fingerprint(model.version, "refit"), plan, model)
+        with self._assignment("refit", plan, everything, []) as assignment:
+            training.refit(assignment, details["history"])
+            self._record(assignment.folder, details, fingerprint(model.version, "refit"), plan, model)
 
     @contextmanager
-    def _workplace(self, part: str) -> Iterator[tuple[Path, Workplace]]:
-        # The plan is in the name because another machine may choose another, which this checkpoint would not fit.
-        name = f"{self.version}/{part}-{fingerprint(self.plan.model_dump(mode='json'))[:6]}"
-        with tempfile.TemporaryDirectory(prefix="picmill-") as scratch:
-            yield Path(scratch, "model"), Workplace(self.project, name, Path(scratch, "work"))
-
-    @contextmanager
-    def _trained(self, part: str, train: list[Item], val: list[Item]) -> Iterator[tuple[Path, training.Trained]]:
+    def _assignment(self, part: str, plan: Plan, train: list[Item], val: list[Item]) -> Iterator[Assignment]:
         classes = _classes(train)
-        sets = self.material.examples(self.plan, classes, train), self.material.examples(self.plan, classes, val)
-        with self._workplace(part) as (folder, work):
-            glyphs = self.material.glyphs(classes)
-            yield folder, training.train(self.plan, classes, *sets, folder, work.folder, work.save, glyphs)
+        sets = self.material.examples(plan, classes, train), self.material.examples(plan, classes, val)
+        # The plan is in the name because another machine may choose another, which this checkpoint would not fit.
+        name = f"{self.version}/{part}-{fingerprint(plan.model_dump(mode='json'))[:6]}"
+        with tempfile.TemporaryDirectory(prefix="picmill-") as scratch:
+            folder, work = Path(scratch, "model"), Workplace(self.project, name, Path(scratch, "work"))
+            yield Assignment(plan, classes, *sets, folder, work.folder, work.save, self.material.glyphs(classes))
 
     def _folds(self) -> list[int]:
         return sorted({item.fold for item in self.material.items if item.kept and item.fold is not None})
@@ -135,10 +129,11 @@ class Job:
         rest = [item for item in everything if item.unit not in units]
         train = [item for item in rest if not in_validation(split, item.unit)]
         val = [item for item in rest if in_validation(split, item.unit)]
-        with self._trained(f"fold{fold}", train, val) as (folder, _):
+        with self._assignment(f"fold{fold}", self.plan, train, val) as assignment:
+            training.train(assignment)
             frozen = self.plan.method == "frozen"
             features = self.material.features(self.material.features_ledger(self.plan), held) if frozen else None
-            model = Predictor(folder)
+            model = Predictor(assignment.folder)
             outputs = model.predict(Stream(self.material, held), features)
         return float(Predictions(held, model.classes, outputs.probabilities).right.mean())
 

@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from picmill.models.examples import Examples
 from picmill.models.plan import Facts, choose
-from picmill.models.training import Examples
 from picmill.recipe.model import Model
 
 SHAPES = ["bars", "disc", "rows"]

@@ -13,6 +13,7 @@ import pytest
 
 from picmill.errors import UserError
 from picmill.models import decoders, features, hardware, pictures
+from picmill.models.examples import Assignment
 from picmill.models.export import export_model
 from picmill.models.predictor import Predictor
 from picmill.models.training import train
@@ -27,7 +28,7 @@ def trained(tmp_path_factory):
     folders = {}
     for name, plan in PLANS.items():
         folder = folders[name] = tmp_path_factory.mktemp(name)
-        train(plan, SHAPES, shapes(24, size=(96, 70)), shapes(6, 1, (96, 70)), folder, folder, lambda: None)
+        train(Assignment(plan, SHAPES, shapes(24, size=(96, 70)), shapes(6, 1, (96, 70)), folder, folder))
     return folders
 
 

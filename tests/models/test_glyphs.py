@@ -3,9 +3,10 @@ import pytest
 from PIL import Image, ImageFont
 
 from picmill.errors import UserError
+from picmill.models.examples import Assignment, Examples
 from picmill.models.glyphs import glyph_targets, normalised, sheet
 from picmill.models.predictor import Predictor
-from picmill.models.training import Examples, train
+from picmill.models.training import train
 from picmill.recipe.model import Model
 from tests.models.drawn import encoded, plan_for, scan
 
@@ -80,7 +81,7 @@ def test_a_network_learns_to_draw(tmp_path):
         return Examples(pictures, labels, np.arange(count))
 
     plan, targets = plan_for(task="glyphs", epochs=6, batch=8), glyph_targets(Model(), DIGITS)
-    train(plan, DIGITS, written(120, 0), written(12, 1), tmp_path, tmp_path / "work", lambda: None, targets)
+    train(Assignment(plan, DIGITS, written(120, 0), written(12, 1), tmp_path, tmp_path / "work", glyphs=targets))
     scans = [encoded(scan("1", paper=10, ink=240)), encoded(photographed(), "JPEG"), encoded(scan("8"))]
     predictor = Predictor(tmp_path)
     outputs = predictor.predict(scans)

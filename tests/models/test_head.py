@@ -3,9 +3,10 @@ import pytest
 
 from picmill.errors import UserError
 from picmill.models import calibration, head
+from picmill.models.examples import NO_EXAMPLES, Assignment, Examples
 from picmill.models.predictor import Predictor
 from picmill.models.ridge import Ridge
-from picmill.models.training import Examples, refit, train
+from picmill.models.training import refit, train
 from tests.models.drawn import nothing, plan_for
 
 
@@ -22,7 +23,7 @@ def clouds(labels, apart=1.0, seed=0, width=20):
 
 
 def fitted(folder, training, val, classes="abc", **settings):
-    trained = train(plan_for(**settings), list(classes), training, val, folder, folder / "work", lambda: None)
+    trained = train(Assignment(plan_for(**settings), list(classes), training, val, folder, folder / "work"))
     return trained, lambda examples: Predictor(folder).predict([], examples.features).probabilities
 
 
@@ -90,7 +91,7 @@ def test_class_weights_find_more_of_a_rare_class(tmp_path):
 def test_refit_keeps_the_chosen_strength(tmp_path):
     first, _ = fitted(tmp_path, clouds(np.arange(90) % 3), nothing())
     more = clouds(np.arange(200) % 3)
-    again = refit(plan_for(), first.history, list("abc"), more, tmp_path, tmp_path / "work", lambda: None)
+    again = refit(Assignment(plan_for(), list("abc"), more, NO_EXAMPLES, tmp_path, tmp_path / "work"), first.history)
     assert [row["strength"] for row in again.history] == [row["strength"] for row in first.history if "kept" in row]
 
 

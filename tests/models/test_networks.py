@@ -10,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from picmill.errors import RunError, UserError
 from picmill.models import catalog, export, feeding, fitting, formats
 from picmill.models.augment import Augmented, blend_labels, draw_changes
+from picmill.models.examples import NO_EXAMPLES, Assignment
 from picmill.models.networks import build_network
 from picmill.models.predictor import Predictor
 from picmill.models.training import refit, train
@@ -22,7 +23,7 @@ TRAIN, VAL = shapes(96), shapes(15, seed=1)
 
 
 def fit(plan, folder, val=VAL, checkpointed=lambda: None):
-    return train(plan, SHAPES, TRAIN, val, folder / "model", folder / "work", checkpointed)
+    return train(Assignment(plan, SHAPES, TRAIN, val, folder / "model", folder / "work", checkpointed))
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +76,7 @@ def test_training_stops_early_keeps_the_best_weights_and_refit_repeats_them(tmp_
         trained = fit(plan, tmp_path)
     assert [row.get("kept", 0) for row in trained.history] == [0, 1, 0, 0]
     assert np.array_equal(formats.keras.saving.load_model(tmp_path / "model/model.keras").get_weights()[0], weights[1])
-    again = refit(plan, trained.history, SHAPES, TRAIN, tmp_path / "all", tmp_path / "work", lambda: None)
+    again = refit(Assignment(plan, SHAPES, TRAIN, NO_EXAMPLES, tmp_path / "all", tmp_path / "work"), trained.history)
     assert len(again.history) == 2
     assert again.history[-1]["temperature"] == trained.history[1]["temperature"]
 
@@ -118,11 +119,12 @@ def test_the_same_code_trains_on_jax_over_two_devices(tmp_path):
     program = """
 import pathlib, sys
 from picmill.models import devices
+from picmill.models.examples import Assignment
 from picmill.models.training import train
 from tests.models.drawn import *
 devices.all_gpus = lambda: ["cpu:0", "cpu:1"]
 val, folder = shapes(15, seed=1), pathlib.Path(sys.argv[1])
-trained = train(plan_for(network="small-cnn", epochs=4, batch=7), SHAPES, shapes(96), val, folder, folder, lambda: None)
+trained = train(Assignment(plan_for(network="small-cnn", epochs=4, batch=7), SHAPES, shapes(96), val, folder, folder))
 print(devices.keras.backend.backend(), (trained.val_outputs.argmax(axis=1) == val.labels).mean())
 """
     variables = {"KERAS_BACKEND": "jax", "JAX_NUM_CPU_DEVICES": "2", "PICMILL_BFLOAT16": "0"}

@@ -103,13 +103,17 @@ def test_handwriting_draws_a_glyph_for_a_scan():
     }
 
 
-def test_a_killed_training_resumes_from_the_store(tmp_path):
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_killed_training_resumes_from_the_store_or_starts_again(tmp_path, damaged):
     model = {"network": "original-contest", "epochs": 40}
     Path("r.yaml").write_text(json.dumps(recipe_for(write_photos(tmp_path / "photos", 30), model=model)))
     with subprocess.Popen([PICMILL, "run", "r.yaml"]) as process:
         wait_until(lambda: list(Path(".picmill/projects/photos/checkpoints").rglob("work.tar")))
         process.kill()
+    if damaged:
+        (saved,) = Path(".picmill/projects/photos/checkpoints").rglob("work.tar")
+        saved.write_bytes(saved.read_bytes()[:100_000])
     result = picmill.run("r.yaml")
-    assert "Training resumed after epoch" in Path(result["report"]).read_text()
+    assert ("Training resumed after epoch" in Path(result["report"]).read_text()) != damaged
     assert as_json("verify", "photos")["damaged"] == {}
     assert not list(Path(".picmill/projects/photos/checkpoints").rglob("work.tar"))

@@ -12,12 +12,8 @@ def gather(links: Iterable[Pair], copies: Callable[[Sequence[Pair]], set[Pair]])
     A chain of slight changes, like the frames of a film, is thus cut into pieces. `links` are known copies, and
     `copies` tests further pairs.
     """
-    near: dict[str, set[str]] = defaultdict(set)
-    for one, other in links:
-        near[one].add(other)
-        near[other].add(one)
-    clusters = []
-    parts = {min(part, key=lambda key: (-len(near[key]), key)): part for part in _connected(near)}
+    near, clusters = neighbours(links), []
+    parts = {min(part, key=lambda key: (-len(near[key]), key)): part for part in connected(near)}
     # The index names only a few partners for each picture, so the centre has not met them all.
     unmet = [_pair(centre, key) for centre, part in parts.items() for key in part - near[centre] - {centre}]
     for one, other in copies(sorted(unmet)):
@@ -34,7 +30,15 @@ def gather(links: Iterable[Pair], copies: Callable[[Sequence[Pair]], set[Pair]])
     return clusters
 
 
-def _connected(near: dict[str, set[str]]) -> list[set[str]]:
+def neighbours(links: Iterable[Pair]) -> dict[str, set[str]]:
+    near: dict[str, set[str]] = defaultdict(set)
+    for one, other in links:
+        near[one].add(other)
+        near[other].add(one)
+    return near
+
+
+def connected(near: dict[str, set[str]]) -> list[set[str]]:
     parts, unseen = [], set(near)
     while unseen:
         part = edge = {unseen.pop()}

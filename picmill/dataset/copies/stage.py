@@ -7,15 +7,16 @@ from picmill.dataset.copies.clusters import Pair, gather
 from picmill.hashing import fingerprint
 from picmill.recipe.pictures import Copies
 from picmill.store.ledger import Batch, Ledger, Row
+from picmill.workers import in_chunks
 
 VERSION = 1
 
 
 def sign_batch(ledger: Ledger, batch: Batch) -> None:
-    from picmill.dataset.copies.pairs import sign_all
+    from picmill.dataset.copies.chunks import sign_all
 
     pictures = dict(batch.read(ledger.store))
-    signed = sign_all(list(pictures.values()))
+    signed = in_chunks(sign_all, list(pictures.values()), 32)
     ledger.append({"id": key, "data": data} for key, data in zip(pictures, signed, strict=True))
 
 
