@@ -4,11 +4,11 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks import photos
-from benchmarks.bench import Bench
+from benchmarks.bench import SCRIPTS, Bench
 from benchmarks.measuring import PICMILL, Timing, background, free_port, timed
 from benchmarks.training import warm_up
 from picmill.stack.discovery import ADDRESSES, FOLDER
@@ -69,9 +69,9 @@ def routes(bench: Bench) -> None:
         def deployment(folder: Path) -> Timing:
             # Not `picmill deploy RECIPE`, whose scheduled watch could start during a timing.
             timed([sys.executable, "-c", REGISTER, folder], stack.folder)
-            start = [sys.executable, "-m", "prefect", "deployment", "run", "picmill-run/run"]
-            options = ["-p", f"project={folder.name}", "--watch", "--watch-interval", 1]
-            return timed([*start, *options], stack.folder, stack.variables, worker=stack.pid)
+            start = [sys.executable, SCRIPTS / "picmill_deployment.py", folder.name]
+            timing = timed(start, stack.folder, stack.variables, worker=stack.pid)
+            return replace(timing, seconds=timing.result["seconds"])
 
         _grow(bench, stack, "function", "Python function, MinIO", function)
         _grow(bench, stack, "deployment", "deployment, MinIO (the whole stack's memory)", deployment)

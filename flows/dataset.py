@@ -65,11 +65,11 @@ def _build(project: Project, version: str, look: Look) -> Built:
         fetched = tasks.list_sources(build)
         if build.nothing_to_fetch() and not fetched and (record := build.unchanged()):
             return Built(record.version, build.recipe_version, 0, 0)
+        decoded = 0
         for sweep in (False, True):
-            fetched += sum(
-                run_each("Fetching", tasks.fetch, build.lanes(sweep), dask, project=project, crawl=recipe.crawl)
-            )
-        decoded = sum(run_each("Decoding", tasks.prepare, build.unprepared(), dask, project=project, recipe=recipe))
+            for done in run_each("Fetching", tasks.fetch, build.lanes(sweep), dask, project=project, recipe=recipe):
+                fetched, decoded = fetched + done[0], decoded + done[1]
+        decoded += sum(run_each("Decoding", tasks.prepare, build.unprepared(), dask, project=project, recipe=recipe))
         run_each("Signing", tasks.sign, build.unsigned(), dask, project=project, ledger=build.signatures)
         tasks.find_copies(build)
         return Built(tasks.publish(build).version, build.recipe_version, fetched, decoded)

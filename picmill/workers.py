@@ -23,7 +23,13 @@ R = TypeVar("R")
 
 IDLE_SECONDS = 20  # after which a worker process gives back its memory
 _WORTH_PROCESSES = 8  # chunks: fewer are done before processes would have started
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+_SETTINGS = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would return each picture's arrays to the system, and fetching new pages takes a third of the time.
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 _started = threading.Event()
 
@@ -63,7 +69,7 @@ def processes() -> Executor:
 
     _started.set()
     return get_reusable_executor(
-        cores(), timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
+        cores(), timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=_SETTINGS
     )
 
 

@@ -6,7 +6,6 @@ from picmill.dataset.originals import Lane, fetch_lane
 from picmill.dataset.preparing import prepare_batch
 from picmill.dataset.publishing import publish as publish_dataset
 from picmill.reasons import Reason
-from picmill.recipe.crawl import Crawl
 from picmill.recipe.recipe import Recipe
 from picmill.store.ledger import Batch
 from picmill.store.project import Project
@@ -21,8 +20,8 @@ def list_sources(build: Build) -> int:
 
 
 @stage("fetch")
-def fetch(batch: Lane, project: Project, crawl: Crawl) -> int:
-    return fetch_lane(project, batch, crawl)
+def fetch(batch: Lane, project: Project, recipe: Recipe) -> tuple[int, int]:
+    return fetch_lane(project, batch, recipe)
 
 
 @stage("decode and crop")

@@ -19,14 +19,13 @@ if __name__ == "__main__":
     project, version = registered(sys.argv[1], None)
     build = Build(project, version)
     preparer(build.recipe)
-    import_module("pyarrow.parquet")
-    import_module(LATE_IMPORTS[sys.argv[2]])
+    for module in ("cv2", "pyarrow.parquet", LATE_IMPORTS[sys.argv[2]]):
+        import_module(module)
     start = time.perf_counter()
     build.list_sources()
-    for lane in build.lanes():
-        fetch_lane(project, lane, build.recipe.crawl)
+    pictures = sum(fetch_lane(project, lane, build.recipe)[1] for lane in build.lanes())
     with ThreadPoolExecutor(BATCHES_AT_ONCE) as pool:
-        pictures = sum(pool.map(lambda batch: prepare_batch(project, batch, build.recipe), build.unprepared()))
+        pictures += sum(pool.map(lambda batch: prepare_batch(project, batch, build.recipe), build.unprepared()))
         if sys.argv[2] == "copies":
             list(pool.map(lambda batch: sign_batch(project.ledger(build.signatures), batch), build.unsigned()))
             build.find_copies()

@@ -13,14 +13,30 @@ import threading
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from picmill.machine import cache_folder
 from picmill.stack.settings import server_settings
 
 
+class Embedded(NamedTuple):
+    address: str
+    password: str
+    process: subprocess.Popen[bytes]
+
+
+def stop_embedded_server() -> None:
+    if embedded_server.cache_info().currsize:
+        embedded_server().process.communicate()
+        embedded_server.cache_clear()
+
+
+atexit.register(stop_embedded_server)
+
+
 @cache
-def embedded_server() -> tuple[str, str]:
-    """Its address and password. The port listens at once, so requests wait in line while the server starts."""
+def embedded_server() -> Embedded:
+    """The port listens at once, so requests wait in line while the server starts."""
     home, password = tempfile.mkdtemp(prefix="picmill-prefect-"), f"picmill:{secrets.token_urlsafe()}"
     with socket.create_server(("127.0.0.1", 0)) as listener:
         origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -39,8 +55,7 @@ def embedded_server() -> tuple[str, str]:
             stdout=subprocess.DEVNULL,
             start_new_session=True,  # Ctrl-C must not take the server from under the run that is stopping
         )
-    atexit.register(server.communicate)
-    return f"{origin}/api", password
+    return Embedded(f"{origin}/api", password, server)
 
 
 def _leave_with_parent() -> None:
@@ -68,10 +83,11 @@ async def _make_database(file: Path) -> None:
 
 async def _serve(descriptor: int) -> None:
     import uvicorn
-    from prefect.server.api.server import create_app
+
+    from picmill.stack.server import prefect_app
 
     await _make_database(Path(os.environ["PREFECT_HOME"], "prefect.db"))
-    config = uvicorn.Config(create_app(ephemeral=True), log_level="critical", timeout_keep_alive=3600)
+    config = uvicorn.Config(prefect_app(ephemeral=True), log_level="critical", timeout_keep_alive=3600)
     await uvicorn.Server(config).serve([socket.socket(fileno=descriptor)])
 
 

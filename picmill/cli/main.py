@@ -306,3 +306,5 @@ def main() -> None:
     except OSError as error:
         tell(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
         sys.exit(2 if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError) else 1)
+    finally:
+        garbage.freeze()  # or Python would spend most of a second on its way out, looking for cycles to free

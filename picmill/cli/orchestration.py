@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from picmill.cli.embedded import embedded_server
+from picmill.cli.embedded import embedded_server, stop_embedded_server
 from picmill.errors import RunError, UserError
 from picmill.stack.settings import NO_TELEMETRY
 
@@ -13,12 +13,15 @@ from picmill.stack.settings import NO_TELEMETRY
 @contextmanager
 def prefect_server() -> Iterator[None]:
     """The configured server, or else an embedded one. Flows are imported inside, while that one starts."""
+    if not os.environ.get("PREFECT_API_URL"):
+        embedded_server()  # a head start: only Prefect, which is slow to import, knows whether a profile names a server
     if configured_server():
+        stop_embedded_server()
         yield
         return
     from prefect import settings
 
-    address, password = embedded_server()
+    address, password, _ = embedded_server()
     chosen: dict[Any, Any] = {
         settings.PREFECT_API_URL: address,
         settings.PREFECT_API_AUTH_STRING: password,

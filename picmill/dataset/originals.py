@@ -2,20 +2,22 @@
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 from picmill import progress
+from picmill.dataset.preparing import Preparation
 from picmill.hashing import fingerprint, sha256
 from picmill.reasons import Reason, Unusable
-from picmill.recipe.crawl import Crawl
+from picmill.recipe.recipe import Recipe
 from picmill.sources.listing import Input
 from picmill.store.bar import Bar
-from picmill.store.ledger import BATCH_BYTES, Row
+from picmill.store.ledger import Row
 from picmill.store.project import FETCHES, ORIGINALS, Project
 
 SAVE_SECONDS = 15
 SAVE_ROWS = 4096
+SAVE_BYTES = 16 << 20
 # These depend on the recipe or on the site's rules of the day, and cost no download to ask about again.
 ASKED_AGAIN = {Reason.PRIVATE_ADDRESS, Reason.ROBOTS}
 
@@ -36,22 +38,28 @@ def settled(project: Project) -> Callable[[Input], bool]:
 
 
 class Intake:
-    """Collects arrivals and saves them in packs: when one is full, every few seconds, and on leaving."""
+    """Collects arrivals and saves them in packs: when one is full, every few seconds, and on leaving.
 
-    def __init__(self, project: Project) -> None:
+    With a `preparation`, each is also decoded while it is at hand, and while later ones are still on their way.
+    """
+
+    def __init__(self, project: Project, preparation: Preparation | None = None) -> None:
         self.count = 0
+        self._preparation = preparation
         self._project = project
         self._bar = Bar(project.store)
         self._stored = set(project.ledger(ORIGINALS).rows())
         self._arrived = {key for key, row in project.ledger(FETCHES).rows().items() if row["original"] in self._stored}
         self._writer = ThreadPoolExecutor(1)
-        self._writing = self._writer.submit(self._write, [], [])
+        self._writing = self._writer.submit(self._write, [], [], [])
         self._start()
 
     def __enter__(self) -> "Intake":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure and self._preparation:
+            self._preparation.close()
         with self._writer:
             self._save()
             self._writing.result()
@@ -72,26 +80,31 @@ class Intake:
                 self._stored.add(original)
                 self._originals.append({"id": original, "data": outcome})
                 self._size += len(outcome)
+                if self._preparation:
+                    self._pictures.append(self._preparation.start(original, outcome))
         self._fetches.append(row)
         self.save_if_due()
 
     def save_if_due(self) -> None:
-        if self._size >= BATCH_BYTES or len(self._fetches) >= SAVE_ROWS or time.monotonic() >= self._due:
+        if self._size >= SAVE_BYTES or len(self._fetches) >= SAVE_ROWS or time.monotonic() >= self._due:
             self._save()
 
     def _save(self) -> None:
         """One pack is written while the next fills."""
         self._writing.result()
-        self._writing = self._writer.submit(self._write, self._originals, self._fetches)
+        self._writing = self._writer.submit(self._write, self._originals, self._fetches, self._pictures)
         self._start()
 
-    def _write(self, originals: list[Row], fetches: list[Row]) -> None:
+    def _write(self, originals: list[Row], fetches: list[Row], pictures: list[Future[list[Row]]]) -> None:
         self._project.ledger(ORIGINALS).append(originals)
         self._project.ledger(FETCHES).append(fetches)
+        if self._preparation:
+            self._preparation.store(pictures)
 
     def _start(self) -> None:
         self._originals: list[Row] = []
         self._fetches: list[Row] = []
+        self._pictures: list[Future[list[Row]]] = []
         self._size = 0
         self._due = time.monotonic() + SAVE_SECONDS
 
@@ -122,14 +135,16 @@ def unanswered(project: Project, inputs: Sequence[Input], since: float) -> list[
     return [entry for entry in inputs if fetches.get(fetch_id(entry.key), {"at": 0})["at"] < since]
 
 
-def fetch_lane(project: Project, lane: Lane, crawl: Crawl) -> int:
+def fetch_lane(project: Project, lane: Lane, recipe: Recipe) -> tuple[int, int]:
+    """Returns how many pictures were fetched, and how many decoded. A cluster decodes them later, on every worker."""
     from picmill.web.client import Client
     from picmill.web.fetching import fetch_all
 
     inputs = unanswered(project, lane.inputs, lane.since)
-    client = Client(crawl, lane.own_hosts, lane.owns, wait_first=True)
+    client = Client(recipe.crawl, lane.own_hosts, lane.owns, wait_first=True)
     with (
-        Intake(project) as intake,
+        closing(Preparation(project, recipe)) as preparation,
+        Intake(project, None if recipe.dask else preparation) as intake,
         progress.step("Fetching", len(inputs)) as advance,
         closing(fetch_all(client, inputs)) as arrivals,
     ):
@@ -138,4 +153,4 @@ def fetch_lane(project: Project, lane: Lane, crawl: Crawl) -> int:
                 intake.add(*arrival)
                 advance(1)
             intake.save_if_due()
-    return intake.count
+    return intake.count, preparation.count

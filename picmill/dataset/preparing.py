@@ -1,7 +1,10 @@
 """The stage that decodes originals, crops faces and stores what the model will see."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import lru_cache
+from itertools import chain
 
 from picmill.hashing import fingerprint, sha256
 from picmill.images import prepare
@@ -26,12 +29,34 @@ def _preparer(pictures: Pictures, faces: Faces | None) -> prepare.Preparer:
     return prepare.Preparer(pictures, faces)
 
 
+class Preparation:
+    """Prepares originals on every core as they are handed in."""
+
+    def __init__(self, project: Project, recipe: Recipe) -> None:
+        self.count = 0
+        self._ready, self._ledger = preparer(recipe), project.ledger(pictures_ledger(recipe))
+        self._pool = ThreadPoolExecutor(cores())
+
+    def start(self, original: str, data: bytes) -> Future[list[Row]]:
+        return self._pool.submit(_rows, self._ready, original, data)
+
+    def store(self, started: Iterable[Future[list[Row]]]) -> None:
+        results = []
+        for future in started:
+            with suppress(CancelledError):
+                results.append(future.result())
+        self._ledger.append(chain.from_iterable(results))
+        self.count += len(results)
+
+    def close(self) -> None:
+        """What has not begun is left for a later run."""
+        self._pool.shutdown(cancel_futures=True)
+
+
 def prepare_batch(project: Project, batch: Batch, recipe: Recipe) -> int:
-    ready = preparer(recipe)
-    with ThreadPoolExecutor(cores()) as pool:
-        results = list(pool.map(lambda original: _rows(ready, *original), batch.read(project.store)))
-    project.ledger(pictures_ledger(recipe)).append(row for rows in results for row in rows)
-    return len(batch)
+    with closing(Preparation(project, recipe)) as preparation:
+        preparation.store([preparation.start(*original) for original in batch.read(project.store)])
+    return preparation.count
 
 
 def _rows(ready: prepare.Preparer, original: str, data: bytes) -> list[Row]:

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 
+import cv2
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from picmill.images import jpeg
@@ -37,7 +39,10 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+_GENTLE = 1.5  # up to this reduction, plain interpolation leaves no jagged edges
 
+# Pictures are handled in parallel, which is faster than dividing each among the cores.
+cv2.setNumThreads(1)
 # Pillow warns of large pictures, which have their own limit here, and of odd metadata, which is thrown away.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
@@ -45,6 +50,10 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 def decode(data: bytes) -> Image.Image:
     """The first frame at full size: upright, RGB or L, with no metadata. Raises Unusable."""
     return Original(data).pixels()
+
+
+def as_grey(pixels: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
 
 
 class Original:
@@ -60,6 +69,7 @@ class Original:
         self.size = image.size[::-1] if self._orientation in _SIDEWAYS else image.size
         self.is_jpeg = image.format in ("JPEG", "MPO")
         tables = getattr(image, "quantization", None)
+        self._mode = image.mode
         self.coarseness = sum(tables[min(tables)]) / 64 if tables else 0.0  # JPEG's mean quantisation step
         profile = image.info.get("icc_profile")
         space = "CMYK" if image.mode == "CMYK" else "RGB"
@@ -73,7 +83,22 @@ class Original:
             if self.is_jpeg:
                 _load_jpeg(image, self.data, scale)
             image.load()
-            image = _plain(image, self._to_srgb)
+            return self._upright(_plain(image, self._to_srgb))
+
+    def reduced(self, size: tuple[int, int]) -> np.ndarray:
+        """The pixels at `size`, which is no larger than the picture's own."""
+        pixels = None
+        if size != self.size and self.is_jpeg and self._mode == "RGB":
+            pixels = _reduced_jpeg(self.data, size[::-1] if self._orientation in _SIDEWAYS else size)
+        if pixels is None:
+            image = self.pixels(max(size[0] / self.size[0], size[1] / self.size[1]))
+        elif self.is_plain_jpeg and pixels.shape[1::-1] == size:
+            return pixels
+        else:
+            image = self._upright(_plain(Image.fromarray(pixels), self._to_srgb))
+        return np.asarray(image.resize(size, Image.Resampling.BILINEAR, reducing_gap=2))
+
+    def _upright(self, image: Image.Image) -> Image.Image:
         if self._orientation in _UPRIGHT:
             image = image.transpose(_UPRIGHT[self._orientation])
         image.info = {}
@@ -128,6 +153,20 @@ def _orientation(image: Image.Image) -> int:
     except Exception:  # damaged metadata does not spoil the pixels
         return 1
     return value if isinstance(value, int) and value in _UPRIGHT else 1
+
+
+def _reduced_jpeg(data: bytes, size: tuple[int, int]) -> np.ndarray | None:
+    """At `size` or more, in half of Pillow's time, by decoding at any number of eighths.
+
+    None for a file with any flaw, since only `_load_jpeg` tells the harmless flaws from the others.
+    """
+    try:
+        pixels = simplejpeg.decode_jpeg(data, min_width=size[0], min_height=size[1], strict=True)
+    except ValueError:
+        return None
+    if pixels.shape[1] <= _GENTLE * size[0]:
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR_EXACT)
+    return pixels
 
 
 def _load_jpeg(image: Image.Image, data: bytes, scale: float) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from picmill.errors import RunError, UserError
 from picmill.hashing import sha256
+from picmill.images.decode import as_grey
 from picmill.recipe.pictures import Faces
 
 YUNET_REPOSITORY = "opencv/face_detection_yunet"
@@ -24,8 +24,6 @@ _REMEDY = (
 )
 _STRIDE = 32  # YuNet's coarsest grid
 
-# Pictures are handled in parallel, which is faster than dividing each among the cores.
-cv2.setNumThreads(1)
 # OpenCV 5 warns about a setting of its own each time that YuNet is loaded.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
 
@@ -76,11 +74,12 @@ class YuNet:
             "onnx", np.frombuffer(model, np.uint8), np.empty(0, np.uint8), (_STRIDE, _STRIDE), settings.confidence
         )
 
-    def detect(self, image: Image.Image) -> list[Face]:
-        width, height = (-(-side // _STRIDE) * _STRIDE for side in image.size)
-        padded = np.asarray(image.convert("RGB").crop((0, 0, width, height)))
-        self._network.setInputSize((width, height))
-        _, rows = self._network.detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))
+    def detect(self, pixels: np.ndarray) -> list[Face]:
+        below, right = (-side % _STRIDE for side in pixels.shape[:2])
+        bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.ndim == 3 else cv2.COLOR_GRAY2BGR)
+        padded = cv2.copyMakeBorder(bgr, 0, below, 0, right, cv2.BORDER_CONSTANT)
+        self._network.setInputSize(padded.shape[1::-1])
+        _, rows = self._network.detect(padded)
         found = [] if rows is None else rows.tolist()
         return [Face(x, y, w, h, math.atan2(y2 - y1, x2 - x1)) for x, y, w, h, x1, y1, x2, y2, *_ in found]
 
@@ -91,8 +90,8 @@ class Haar:
         self._faces = _cascade("frontalface_alt2")
         self._eyes = _cascade("eye") if settings.align else None
 
-    def detect(self, image: Image.Image) -> list[Face]:
-        grey = np.asarray(image.convert("L"))
+    def detect(self, pixels: np.ndarray) -> list[Face]:
+        grey = as_grey(pixels)
         boxes = self._faces.detectMultiScale(grey, scaleFactor=1.1, minNeighbors=self._settings.neighbours)
         return [Face(x, y, w, h, self._tilt(grey[y : y + h, x : x + w])) for x, y, w, h in np.array(boxes).tolist()]
 

@@ -34,8 +34,7 @@ class Cropper:
     def crop(self, original: Original) -> list[tuple[list[int], Image.Image]]:
         """The box and the crop of each face to keep, the largest first. Raises Unusable."""
         settings = self._settings
-        view = _View(original)
-        found = self._find(view)
+        found = self._find(original)
         faces = [face for face in found if max(face.width, face.height) >= settings.min_size]
         if not found:
             raise Unusable(Reason.NO_FACE)
@@ -45,31 +44,19 @@ class Cropper:
             raise Unusable(Reason.MANY_FACES, f"{len(faces)} faces")
         faces.sort(key=lambda face: (-face.width * face.height, face.x, face.y))
         kept = faces[: MAX_FACES if settings.keep == "all" else 1]
-        return [(_box(face, original.size), _cut(view, face, settings)) for face in kept]
+        image = original.pixels(min(1.0, settings.size / min(_side(face, settings) for face in kept)))
+        scale = image.width / original.size[0]
+        return [(_box(face, original.size), _cut(image, face.scaled(scale), settings)) for face in kept]
 
-    def _find(self, view: "_View") -> list[Face]:
+    def _find(self, original: Original) -> list[Face]:
         if not hasattr(self._local, "detector"):
             self._local.detector = self._new_detector()
-        width, height = view.original.size
+        width, height = original.size
         for scale in dict.fromkeys(min(1.0, size / max(width, height)) for size in self._searches):
             size = (max(1, round(width * scale)), max(1, round(height * scale)))
-            searched = view.at_least(scale).resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
-            if faces := self._local.detector.detect(searched):
+            if faces := self._local.detector.detect(original.reduced(size)):
                 return [face.scaled(1 / scale) for face in faces]
         return []
-
-
-class _View:
-    """A picture that is decoded again only when more pixels are needed."""
-
-    def __init__(self, original: Original) -> None:
-        self.original = original
-        self._image: Image.Image | None = None
-
-    def at_least(self, scale: float) -> Image.Image:
-        if self._image is None or self._image.width < min(1.0, scale) * self.original.size[0]:
-            self._image = self.original.pixels(scale)
-        return self._image
 
 
 def _box(face: Face, size: tuple[int, int]) -> list[int]:
@@ -78,12 +65,13 @@ def _box(face: Face, size: tuple[int, int]) -> list[int]:
     return [left, top, right - left, bottom - top]
 
 
-def _cut(view: _View, face: Face, settings: Faces) -> Image.Image:
+def _side(face: Face, settings: Faces) -> float:
+    return max(face.width, face.height) * (1 + 2 * settings.margin)
+
+
+def _cut(image: Image.Image, face: Face, settings: Faces) -> Image.Image:
     """A square around the face, slid inside the picture as far as it fits and filled with grey beyond."""
-    room = 1 + 2 * settings.margin
-    image = view.at_least(settings.size / (max(face.width, face.height) * room))
-    face = face.scaled(image.width / view.original.size[0])
-    side = max(1, round(max(face.width, face.height) * room))
+    side = max(1, round(_side(face, settings)))
     left = _slide(face.x + (face.width - side) / 2, side, image.width)
     top = _slide(face.y + (face.height - side) / 2, side, image.height)
     tilt = face.tilt if settings.align else 0.0

@@ -3,6 +3,8 @@
 import io
 from dataclasses import dataclass
 
+import numpy as np
+import simplejpeg
 from PIL import Image
 
 from picmill.hashing import sha256
@@ -12,7 +14,7 @@ from picmill.images.quality import judge
 from picmill.reasons import Reason
 from picmill.recipe.pictures import Faces, Pictures
 
-VERSION = 1
+VERSION = 2
 
 JPEG_QUALITY = 92
 LONGEST = 8  # a strip is reduced until its long side is at most this many times the stored size
@@ -49,56 +51,56 @@ class Preparer:
         """One picture, or with `keep: all` one for each face, the largest first. Raises Unusable."""
         original = Original(data)
         if self._cropper:
-            return [self._finish(original, crop, face) for face, crop in self._cropper.crop(original)]
+            return [self._finish(original, np.asarray(crop), face) for face, crop in self._cropper.crop(original)]
         width, height = original.size
         size = self._pictures.size
         scale = min(1.0, size / min(width, height), LONGEST * size / max(width, height))
-        image = original.pixels(scale)
         stored = (max(1, round(width * scale)), max(1, round(height * scale)))
-        return [self._finish(original, image.resize(stored, Image.Resampling.BILINEAR, reducing_gap=2), None)]
+        return [self._finish(original, original.reduced(stored), None)]
 
-    def _finish(self, original: Original, image: Image.Image, face: list[int] | None) -> Prepared:
-        untouched = face is None and image.size == original.size
-        mode = image.mode
-        image = _grey_if_colourless(image)
-        blank, flags = judge(image)
-        if untouched and original.is_plain_jpeg and image.mode == mode:
+    def _finish(self, original: Original, decoded: np.ndarray, face: list[int] | None) -> Prepared:
+        pixels, size = _grey_if_colourless(decoded), decoded.shape[1::-1]
+        untouched = face is None and size == original.size
+        lossless = untouched or min(size) <= _LOSSLESS_SIDE
+        blank, flags = judge(pixels)
+        if untouched and original.is_plain_jpeg and pixels is decoded:
             data = jpeg.without_metadata(original.data)
         else:
-            data = _encode(image, lossless=untouched or min(image.size) <= _LOSSLESS_SIDE)
+            data = _lossless(pixels) if lossless else _lossy(pixels)
         width, height = original.size
         area = face[2] * face[3] if face else width * height
         return Prepared(
             data=data,
             width=width,
             height=height,
-            side=min(image.size),
-            grey=image.mode == "L",
+            side=min(size),
+            grey=pixels.ndim == 2,
             face=face,
-            pixels=sha256(f"{image.mode}{image.size}".encode() + image.tobytes())[:32],
+            pixels=sha256(f"{pixels.shape}".encode() + pixels.tobytes() if lossless else data)[:32],
             quality=area + 1 / (2 + original.coarseness),
             flags=flags,
             unfit=Reason.TOO_SMALL if min(width, height) < self._pictures.min_size else Reason.BLANK if blank else None,
         )
 
 
-def _grey_if_colourless(image: Image.Image) -> Image.Image:
-    if image.mode == "L":
-        return image
+def _grey_if_colourless(pixels: np.ndarray) -> np.ndarray:
     # A few pixels settle it for nearly every colour picture.
-    for part in (image.resize((8, 8), Image.Resampling.NEAREST), image):
-        values = part.tobytes()
-        if not values[0::3] == values[1::3] == values[2::3]:
-            return image
-    return image.getchannel(0)
+    if pixels.ndim == 2 or any((part[..., 1:] != part[..., :1]).any() for part in (pixels[8::32, 8::32], pixels)):
+        return pixels
+    return np.ascontiguousarray(pixels[..., 0])
 
 
-def _encode(image: Image.Image, lossless: bool) -> bytes:
+def _lossy(pixels: np.ndarray) -> bytes:
+    """Pillow's encoder would hold up every other thread."""
+    if pixels.ndim == 2:
+        return simplejpeg.encode_jpeg(pixels[..., None], JPEG_QUALITY, "GRAY", "Gray", fastdct=False)
+    return simplejpeg.encode_jpeg(pixels, JPEG_QUALITY, "RGB", "420", fastdct=False)
+
+
+def _lossless(pixels: np.ndarray) -> bytes:
     file = io.BytesIO()
-    if not lossless:
-        image.save(file, "JPEG", quality=JPEG_QUALITY)
-    elif image.mode == "L" and image.width * image.height <= _RAW_PIXELS:
-        image.save(file, "PPM")
+    if pixels.ndim == 2 and pixels.size <= _RAW_PIXELS:
+        Image.fromarray(pixels).save(file, "PPM")
     else:
-        image.save(file, "PNG", compress_level=1)
+        Image.fromarray(pixels).save(file, "PNG", compress_level=1)
     return file.getvalue()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from picmill.hashing import sha256
+from picmill.models.card import BACKBONE, Card
 from picmill.models.predictor import Predictor
 from picmill.store.backend import Missing
 from picmill.store.project import Project
@@ -20,12 +20,10 @@ log = logging.getLogger(__name__)
 def store_folder(project: Project, folder: Path) -> dict[str, str]:
     """Models that share a backbone share its object."""
     present = project.store.sizes(f"{project.folder}/objects")
-    files = {}
+    files, backbone = {}, f"{Card.read(folder).backbone}{Path(BACKBONE).suffix}"
     for path in sorted(folder.iterdir()):
-        data = path.read_bytes()
-        files[path.name] = name = sha256(data) + path.suffix
-        if project.key(name) not in present:
-            project.store.put(project.key(name), data)
+        stored = path.name == BACKBONE and project.key(backbone) in present
+        files[path.name] = backbone if stored else project.put(path.read_bytes(), path.suffix)
     return files
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from picmill.images.decode import MAX_BYTES, NEUTRAL, decode
+from picmill.images.decode import MAX_BYTES, NEUTRAL, Original, decode
 from picmill.images.prepare import Preparer
 from picmill.reasons import Reason, Unusable
 from picmill.recipe.pictures import Pictures
@@ -55,6 +55,19 @@ def test_other_formats_are_turned_once(format):
     assert difference(decode(picture.data), PHOTO) < 12
 
 
+@pytest.mark.parametrize("size", [(239, 179), (100, 75), (31, 23), (8, 6)])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_reduced_jpeg_is_upright_and_of_the_size_asked_for(orientation, size):
+    pixels = Original(stored_in_orientation(PHOTO, orientation)).reduced(size)
+    assert difference(pixels, PHOTO.resize(size, Image.Resampling.BILINEAR)) < 9
+
+
+def test_stray_bytes_between_segments_do_not_spoil_a_jpeg():
+    scan = JPEG.index(b"\xff\xda")
+    flawed, sound = (Original(data).reduced((120, 90)) for data in (JPEG[:scan] + bytes(5) + JPEG[scan:], JPEG))
+    assert difference(flawed, sound) < 1
+
+
 def test_cmyk_keeps_its_colours():
     assert difference(decode(encoded(PHOTO.convert("CMYK"), "JPEG", quality=95)), PHOTO) < 4
 
@@ -86,11 +99,12 @@ BAD = {
 }
 
 
+@pytest.mark.parametrize("read", [decode, lambda data: Original(data).reduced((100, 75))])
 @pytest.mark.parametrize("name", BAD)
-def test_bad_files_are_refused_with_their_reason(name):
+def test_bad_files_are_refused_with_their_reason(name, read):
     data, reason = BAD[name]
     with pytest.raises(Unusable) as refusal:
-        decode(data)
+        read(data)
     assert refusal.value.reason == reason
 
 

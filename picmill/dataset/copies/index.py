@@ -1,12 +1,14 @@
 """Which pairs of pictures are worth testing, from a nearest-neighbour search among their codes."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import faiss
 import numpy as np
 
 from picmill.dataset.copies.keypoints import TURN
 from picmill.hashing import fraction
+from picmill.workers import on_threads
 
 TABLES = 14
 KEY_BITS = 20  # codes meet if they agree on all of a table's key bits,
@@ -16,7 +18,7 @@ WHOLE_DISTANCE = 5
 NEIGHBOURS = 3  # for each code
 BUCKET = 64  # codes held under one key: a watermark or a common shape must not make the search quadratic
 PARTNERS = 6  # for each picture
-_CHUNK = 1 << 16
+_CHUNK = 1 << 15
 _NONE = np.iinfo(np.int64).max
 
 
@@ -48,8 +50,6 @@ def _by_parts(signatures: Sequence[np.ndarray]) -> np.ndarray:
 
 def _nearest(codes: np.ndarray, limit: int) -> np.ndarray:
     """Rows of places in `codes`: a code, and one of its neighbours."""
-    # faiss's threads would spend longer waiting for the steps between its searches than they save.
-    faiss.omp_set_num_threads(1)
     best = np.full((len(codes), NEIGHBOURS), _NONE)  # distance << 32 | place
     for table in range(TABLES):
         keyed = _key_first(codes, table)
@@ -57,14 +57,15 @@ def _nearest(codes: np.ndarray, limit: int) -> np.ndarray:
         filed |= np.arange(len(codes), dtype=np.uint32)
         filed.sort()
         # Buckets are independent, so a few at a time make an index that fits the processor's cache.
-        for part in np.split(filed, np.searchsorted(filed, filed[_CHUNK::_CHUNK] >> 32 << 32)):
-            _search(keyed, part, limit, best)
+        parts = np.split(filed, np.searchsorted(filed, filed[_CHUNK::_CHUNK] >> 32 << 32))
+        list(on_threads(partial(_search, keyed, limit, best), parts))
     found = best != _NONE
     return np.stack([np.repeat(np.arange(len(codes), dtype=np.int32), found.sum(axis=1)), best[found].astype(np.int32)])
 
 
-def _search(keyed: np.ndarray, filed: np.ndarray, limit: int, best: np.ndarray) -> None:
+def _search(keyed: np.ndarray, limit: int, best: np.ndarray, filed: np.ndarray) -> None:
     """Merge into `best` the neighbours within whole buckets, given as sorted values of key << 32 | place."""
+    faiss.omp_set_num_threads(1)  # for this thread; the others have buckets of their own
     rank = _rank(filed >> 32)
     shared = (rank > 0) | (np.roll(rank, -1) > 0)
     places, held = (filed[shared] & 0xFFFFFFFF).astype(np.int64), rank[shared] < BUCKET

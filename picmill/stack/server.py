@@ -1,0 +1,32 @@
+"""Prefect's server, made quick to recover from a busy database. Run as a module with a port, it is the stack's."""
+
+import sys
+import time
+from collections import deque
+from typing import Any
+
+import uvicorn
+from prefect.server.api.server import create_app
+
+RECENT_SECONDS = 30
+
+
+def prefect_app(ephemeral: bool) -> Any:
+    """SQLite refuses a request whenever two writes collide, and a client told nothing else then sleeps 2 s."""
+    app = create_app(ephemeral=ephemeral)
+    refusals: deque[float] = deque(maxlen=4)
+
+    @app.middleware("http")
+    async def say_when_to_retry(request: Any, answer: Any) -> Any:
+        response = await answer(request)
+        if response.status_code == 503:
+            now = time.monotonic()
+            response.headers["Retry-After"] = str(0.1 * 4 ** sum(now - at < RECENT_SECONDS for at in refusals))
+            refusals.append(now)
+        return response
+
+    return app
+
+
+if __name__ == "__main__":
+    uvicorn.run(prefect_app(ephemeral=False), host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")
