@@ -15,13 +15,13 @@ from tests.copies.shelf import Shelf, pairs, precision_and_recall
 
 
 def cluster(files):
-    """Each file's cluster, and the processor time that signing and matching took."""
+    """Each file's cluster, and the time that signing and matching took."""
     with tempfile.TemporaryDirectory() as folder:
         shelf = Shelf(folder)
         ids = shelf.add(files)
-        start = time.process_time()
+        start = time.perf_counter()
         names = shelf.clusters(ids)
-        cost = f"{(time.process_time() - start) / len(files) * 1000:.2f} ms of CPU a picture"
+        cost = f"{(time.perf_counter() - start) / len(files) * 1000:.2f} ms a picture"
     return [names.get(key, key) for key in ids], cost
 
 

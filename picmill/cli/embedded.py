@@ -44,6 +44,7 @@ def embedded_server() -> Embedded:
         environment |= server_settings(home, password, origin) | {
             "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+            "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
             "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
         }
         server = subprocess.Popen(
@@ -96,5 +97,5 @@ if __name__ == "__main__":
     import gc
 
     threading.Thread(target=_leave_with_parent, daemon=True).start()
-    gc.set_threshold(200_000)  # start-up makes a great many objects and frees next to none
+    gc.set_threshold(1_000_000)  # start-up makes a great many objects and frees next to none
     asyncio.run(_serve(int(sys.argv[1])))

@@ -1,9 +1,9 @@
 """The stage that decodes originals, crops faces and stores what the model will see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 
 from picmill.hashing import fingerprint, sha256
@@ -14,6 +14,9 @@ from picmill.recipe.pictures import Faces, Pictures
 from picmill.recipe.recipe import Recipe
 from picmill.store.ledger import Batch, Row
 from picmill.store.project import Project
+from picmill.workers import in_chunks
+
+SMALL_BYTES = 32_000  # files this small are more Python than decoding, and threads would only take turns
 
 
 def pictures_ledger(recipe: Recipe) -> str:
@@ -54,9 +57,17 @@ class Preparation:
 
 
 def prepare_batch(project: Project, batch: Batch, recipe: Recipe) -> int:
+    if not recipe.faces and sum(blob.length for blob in batch.blobs.values()) < SMALL_BYTES * len(batch):
+        rows = in_chunks(partial(_all_rows, preparer(recipe)), list(batch.read(project.store)), 64)
+        project.ledger(pictures_ledger(recipe)).append(rows)
+        return len(batch)
     with closing(Preparation(project, recipe)) as preparation:
         preparation.store([preparation.start(*original) for original in batch.read(project.store)])
     return preparation.count
+
+
+def _all_rows(ready: prepare.Preparer, originals: Sequence[tuple[str, bytes]]) -> list[Row]:
+    return [row for original in originals for row in _rows(ready, *original)]
 
 
 def _rows(ready: prepare.Preparer, original: str, data: bytes) -> list[Row]:

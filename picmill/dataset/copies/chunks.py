@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -20,7 +21,7 @@ Suspect = tuple[Pair, np.ndarray | None, bool]
 
 
 def sign_all(pictures: Sequence[bytes]) -> list[bytes]:
-    return [sign(Image.open(io.BytesIO(data)).convert("L")).tobytes() for data in pictures]
+    return [sign(_grey(data)).tobytes() for data in pictures]
 
 
 def align_all(pairs: Sequence[Pair], points: Mapping[str, np.ndarray]) -> list[np.ndarray | None]:
@@ -28,10 +29,16 @@ def align_all(pairs: Sequence[Pair], points: Mapping[str, np.ndarray]) -> list[n
 
 
 def confirm_all(suspects: Sequence[Suspect], pictures: Mapping[str, bytes]) -> list[bool]:
-    images = {key: Image.open(io.BytesIO(data)) for key, data in pictures.items()}
-    grey = {key: image.convert("L") for key, image in images.items()}
+    grey = cache(lambda key: _grey(pictures[key]))
+    colour = cache(lambda key: Image.open(io.BytesIO(pictures[key])))
     return [
-        (fit is not None and same_detail(grey[one], grey[other], fit))
-        or (alike and same_frame(images[one], images[other]))
+        (fit is not None and same_detail(grey(one), grey(other), fit))
+        or (alike and same_frame(colour(one), colour(other)))
         for (one, other), fit, alike in suspects
     ]
+
+
+def _grey(data: bytes) -> Image.Image:
+    image = Image.open(io.BytesIO(data))
+    image.draft("L", None)  # a JPEG's colours need not be decoded
+    return image.convert("L")

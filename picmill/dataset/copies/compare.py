@@ -1,10 +1,12 @@
 """The second test: do two pictures, laid over each other, show the same detail?"""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 from PIL import Image
 
-from picmill.dataset.copies.overlay import overlay
+from picmill.dataset.copies.overlay import STILL, Overlay, overlay
 
 # A look's side in pixels, and the correlation at which a cell agrees. The coarse look forgives heavy compression,
 # but lookalikes resemble each other more at its size, so it asks for more.
@@ -43,50 +45,64 @@ def same_detail(first: Image.Image, second: Image.Image, fit: np.ndarray) -> boo
     fine = overlay(first, second, fit, FINE_SIDE)
     if fine is None:
         return False
-    if _sparse(fine.one):
-        return _agree(SPARSE_ALIKE, *fine.laid())
-    if _agree(FINE_ALIKE, *fine.laid()):
+    one = _Look(fine)
+    if one.is_sparse():
+        return one.agrees(SPARSE_ALIKE)
+    if one.agrees(FINE_ALIKE):
         return True
     # Blobs place a smooth or framed picture only roughly. Its pixels do better.
     coarse = overlay(first, second, fit, COARSE_SIDE) or fine
     nudge = coarse.best_nudge()
-    return _agree(COARSE_ALIKE, *coarse.laid(nudge)) or _agree(FINE_ALIKE, *fine.laid(nudge))
+    return _Look(coarse).agrees(COARSE_ALIKE, nudge) or one.agrees(FINE_ALIKE, nudge)
 
 
-def _sparse(image: np.ndarray) -> bool:
-    """Whether it is a few strokes on a plain ground, which chance alone can make much alike."""
-    return bool((_cell_means(_detail(image)[None] ** 2) > _FLAT / 8).mean() < SPARSE)
+class _Look:
+    """An overlay, judged cell by cell."""
 
+    def __init__(self, laid: Overlay) -> None:
+        self._overlay = laid
+        self._detail = _detail(laid.one)
+        self._strength = _cell_means(self._detail * self._detail)
 
-def _agree(alike: float, one: np.ndarray, other: np.ndarray, covered: np.ndarray) -> bool:
-    a, b = _detail(one), _detail(other)
-    aa, bb, ab, cover = _cell_means(np.stack([a * a, b * b, a * b, covered]))
-    inside = cover > 0.9
-    weaker, stronger = np.minimum(aa, bb), np.maximum(aa, bb)
-    agree = inside & (weaker > _FLAT / 8) & (ab > alike * np.sqrt(aa * bb))
-    differ = inside & ~agree & (stronger > _FLAT)
-    painted = differ & (100 * weaker < stronger)  # a band, a border or the corner of a turned picture
-    return bool(
-        cover.mean() >= MIN_OVERLAP
-        and agree.mean() >= MIN_EVIDENCE
-        and agree.sum() >= MIN_AGREEING * (agree.sum() + differ.sum() - painted.sum() / 2)
-        and not _has_block(differ & (stronger > 3 * _FLAT))
-    )
+    def is_sparse(self) -> bool:
+        """Whether it is a few strokes on a plain ground, which chance alone can make much alike."""
+        return bool((self._strength > _FLAT / 8).mean() < SPARSE)
+
+    def agrees(self, alike: float, nudge: np.ndarray = STILL) -> bool:
+        other, covered = self._overlay.laid(nudge)
+        a, b = self._detail, _detail(other)
+        aa, bb, ab, cover = self._strength, _cell_means(b * b), _cell_means(a * b), _cell_means(covered)
+        inside = cover > 0.9
+        weaker, stronger = np.minimum(aa, bb), np.maximum(aa, bb)
+        agree = inside & (weaker > _FLAT / 8) & (ab > alike * np.sqrt(aa * bb))
+        differ = inside & ~agree & (stronger > _FLAT)
+        painted = differ & (100 * weaker < stronger)  # a band, a border or the corner of a turned picture
+        return bool(
+            cover.mean() >= MIN_OVERLAP
+            and agree.mean() >= MIN_EVIDENCE
+            and agree.sum() >= MIN_AGREEING * (agree.sum() + differ.sum() - painted.sum() / 2)
+            and not _has_block(differ & (stronger > 3 * _FLAT))
+        )
 
 
 def _detail(image: np.ndarray) -> np.ndarray:
     """What is left without shading and noise. Lookalikes share their shading; only copies share this."""
     fine = cv2.GaussianBlur(image.astype(np.uint16) << 7, (5, 5), 0.7)
-    return (fine.astype(np.float64) - cv2.GaussianBlur(fine, (7, 7), 1.1)) / 128
+    return (fine.view(np.int16) - cv2.GaussianBlur(fine, (7, 7), 1.1).view(np.int16)) / 128
 
 
-def _cell_means(layers: np.ndarray) -> np.ndarray:
-    for axis in (2, 1):
-        length = layers.shape[axis]
-        count = max(1, min(_GRID, length // 5))
-        edges = np.arange(count + 1) * length // count
-        layers = np.add.reduceat(layers, edges[:-1], axis) / np.diff(edges).reshape(-1, *[1] * (2 - axis))
-    return layers
+def _cell_means(values: np.ndarray) -> np.ndarray:
+    """The values are multiples of a power of two, so their sums are exact in any order."""
+    (down, heights), (across, widths) = map(_cells, values.shape)
+    return down @ values @ across.T / (heights[:, None] * widths)
+
+
+@lru_cache(maxsize=512)
+def _cells(length: int) -> tuple[np.ndarray, np.ndarray]:
+    """A row of ones and zeros for each cell along a side, and the cells' lengths."""
+    count = max(1, min(_GRID, length // 5))
+    lengths = np.diff(np.arange(count + 1) * length // count)
+    return np.repeat(np.eye(count), lengths, axis=1), lengths
 
 
 def _has_block(cells: np.ndarray) -> bool:

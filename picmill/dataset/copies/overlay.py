@@ -11,7 +11,7 @@ from picmill.dataset.copies.align import area_ratio
 from picmill.dataset.copies.keypoints import SPAN, reduced
 
 MIN_PART = 0.12  # the smaller picture's share of the larger
-_STILL = np.zeros((2, 3))
+STILL = np.zeros((2, 3))
 _STEPS = 5
 _MAX_NUDGE = 0.2
 
@@ -24,8 +24,8 @@ class Overlay:
     other: np.ndarray
     fit: np.ndarray  # from the one's pixel centres to the other's
 
-    def laid(self, nudge: np.ndarray = _STILL) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The one picture, the other in its frame, and where the other reaches."""
+    def laid(self, nudge: np.ndarray = STILL) -> tuple[np.ndarray, np.ndarray]:
+        """The other picture in the one's frame, and where it reaches."""
         height, width = self.one.shape
         across, down = (np.arange(width) / width - 0.5), (np.arange(height) / height - 0.5)[:, None]
         (xx, xy, x0), (yx, yy, y0) = nudge + np.array([[1, 0, 0.5], [0, 1, 0.5]])
@@ -36,18 +36,18 @@ class Overlay:
             np.rint(16 * (a * u + b * v + c) + 16 * (a * du + b * dv)).astype(np.float32) / 16 for a, b, c in self.fit
         )
         covered = (x > -1) & (x < self.other.shape[1]) & (y > -1) & (y < self.other.shape[0])
-        return self.one, cv2.remap(self.other, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), covered
+        return cv2.remap(self.other, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), covered
 
     def best_nudge(self) -> np.ndarray:
         """By Lucas and Kanade's method."""
         height, width = self.one.shape
         if min(height, width) < 8:
-            return _STILL
+            return STILL
         across, down = np.arange(width) - width // 2, (np.arange(height) - height // 2)[:, None]
         shares = np.outer([1 / width, 1 / height], [width, height, 1])
-        nudge, a = _STILL, _relief(self.one)
+        nudge, a = STILL, _relief(self.one)
         for _ in range(_STEPS):
-            _, laid, covered = self.laid(nudge)
+            laid, covered = self.laid(nudge)
             b = _relief(laid)
             dy, dx = np.gradient(a + b) * covered
             terms = np.stack([dx * across, dx * down, dx, dy * across, dy * down, dy, a - b]).reshape(7, -1)

@@ -9,7 +9,7 @@ from picmill.recipe.pictures import Copies
 from picmill.store.ledger import Batch, Ledger, Row
 from picmill.workers import in_chunks
 
-VERSION = 1
+VERSION = 2
 
 
 def sign_batch(ledger: Ledger, batch: Batch) -> None:
