@@ -1,5 +1,6 @@
 """The folders that the jobs read. Each is made once, and kept in the cache."""
 
+import gzip
 import random
 import shutil
 from collections.abc import Callable, Iterable
@@ -47,11 +48,30 @@ def labelled(bench: Bench, name: str) -> Path:
     """SET or SET:COUNT, with train/ and test/ class folders. A subset keeps each folder's share."""
     name, _, count = name.partition(":")
     root = bench.sample(name)
+    if any(root.glob("*idx3*")):
+        root = _from_idx(root)
     if not (wanted := bench.limit or int(count or 0)):
         return root
     folders = [shuffled(folder) for folder in sorted(root.glob("*/*"))]
     share = wanted / sum(map(len, folders))
     return subset(root, [file for files in folders for file in files[: max(2, round(share * len(files)))]])
+
+
+def _from_idx(root: Path) -> Path:
+    """The first 8,000 training and 2,000 test pictures of a set in MNIST's format, as files."""
+
+    def fill(folder: Path) -> None:
+        from PIL import Image
+
+        for side, prefix, count in (("train", "train", 8000), ("test", "t10k", 2000)):
+            pixels = gzip.decompress((root / f"{prefix}-images-idx3-ubyte.gz").read_bytes())[16:]
+            labels = gzip.decompress((root / f"{prefix}-labels-idx1-ubyte.gz").read_bytes())[8:]
+            for number, label in enumerate(labels[:count]):
+                file = folder / side / f"class{label}" / f"{number}.png"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                Image.frombytes("L", (28, 28), pixels[784 * number : 784 * (number + 1)]).save(file)
+
+    return cached("idx", root, fill)
 
 
 def large(root: Path, count: int) -> Path:

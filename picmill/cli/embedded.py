@@ -85,7 +85,7 @@ async def _make_database(file: Path) -> None:
 async def _serve(descriptor: int) -> None:
     import uvicorn
 
-    from picmill.stack.server import prefect_app
+    from picmill.cli.prefect_server import prefect_app
 
     await _make_database(Path(os.environ["PREFECT_HOME"], "prefect.db"))
     config = uvicorn.Config(prefect_app(ephemeral=True), log_level="critical", timeout_keep_alive=3600)

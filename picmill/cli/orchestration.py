@@ -1,5 +1,6 @@
 """Choosing the Prefect server that a command's flows run against."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,9 @@ def prefect_server() -> Iterator[None]:
     """The configured server, or else an embedded one. Flows are imported inside, while that one starts."""
     if not os.environ.get("PREFECT_API_URL"):
         embedded_server()  # a head start: only Prefect, which is slow to import, knows whether a profile names a server
-    if configured_server():
+    with _collector_paused():
+        configured = configured_server()
+    if configured:
         stop_embedded_server()
         yield
         return
@@ -32,6 +35,18 @@ def prefect_server() -> Iterator[None]:
     }
     with settings.temporary_settings(chosen):
         yield
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing Prefect makes many objects that all stay alive."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def configured_server() -> bool:

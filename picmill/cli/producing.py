@@ -1,7 +1,7 @@
 """The operations that run flows."""
 
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from picmill.cli.opening import Target, Where, read_target, registered
 from picmill.cli.orchestration import prefect_server
 from picmill.dataset.build import Build
-from picmill.errors import UserError
+from picmill.errors import StoreChanged, UserError
 from picmill.stack.discovery import join_stack
 from picmill.store.backend import open_store
 from picmill.store.pages import write_page
@@ -72,12 +72,22 @@ def run(
         version = model_version(dataset, plan.recipe.model)
         if is_finished(project.state(), version, plan.recipe):
             return _with_model(_dataset_result(project, dataset.version), project, version, trained=False)
+    _expect_retraining(project)
     with prefect_server():
         from picmill.flows.pipeline import pipeline_flow
 
         built, modelled = pipeline_flow(project.name, project.store.url, recipe, "refresh" if refresh else "everywhere")
     result = _dataset_result(project, built.dataset, built.fetched, built.decoded, modelled.embedded)
     return _with_model(result, project, modelled.model, modelled.trained)
+
+
+def _expect_retraining(project: Project) -> None:
+    from picmill.models.features import preload
+    from picmill.models.plan import Plan
+
+    if models := project.state().models:
+        with suppress(StoreChanged):  # the run itself mends or reports damage
+            preload(Plan(**project.get_json(models[-1].training)["plan"]))
 
 
 def compare(target: Target, *, store: Where = None, name: str | None = None) -> Result:

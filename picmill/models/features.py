@@ -38,6 +38,12 @@ def extractor(plan: Plan) -> "Extractor":
     return extractor_of(folder / BACKBONE, (folder / "sha256").read_text(), plan.size)
 
 
+def preload(plan: Plan) -> None:
+    """Loads a backbone that this machine has run before, on a core that would be idle while a run starts."""
+    if plan.method == "frozen" and (machine.cache_folder("backbones") / plan.features_key).exists():
+        threading.Thread(target=extractor(plan).preload).start()
+
+
 def extractor_of(file: Path, digest: str, size: int) -> "Extractor":
     """For the backbone saved in `file`, whose SHA-256 is `digest`."""
     converted = machine.cache_folder("openvino") / digest
@@ -67,11 +73,8 @@ class Extractor:
 
     def _embed_on_cpu(self, pictures: Sequence[bytes], read: Callable[[bytes], np.ndarray], exact: bool) -> np.ndarray:
         """A picture at a time on each core: as fast as batches, and no picture's result depends on another."""
-        precision = "bf16" if not exact and hardware.cpu_has_bfloat16() else "f32"
         side_by_side = len(pictures) >= machine.cores()
-        if (precision, side_by_side) not in self._on_cpu:
-            self._on_cpu[precision, side_by_side] = self._compiled(precision, side_by_side)
-        compiled = self._on_cpu[precision, side_by_side]
+        compiled = self._loaded(exact, side_by_side)
         mine = threading.local()
 
         def one(row: int) -> np.ndarray:
@@ -80,6 +83,18 @@ class Extractor:
             return np.array(mine.request.infer(read(pictures[row])[None].astype(np.float32, copy=False))[0][0])
 
         return np.stack(list(on_threads(one, range(len(pictures)), machine.cores() if side_by_side else 1)))
+
+    def preload(self) -> None:
+        if self._converted.exists():
+            with self._turn:
+                for exact in (False, True):
+                    self._loaded(exact, side_by_side=True)
+
+    def _loaded(self, exact: bool, side_by_side: bool) -> Any:
+        precision = "bf16" if not exact and hardware.cpu_has_bfloat16() else "f32"
+        if (precision, side_by_side) not in self._on_cpu:
+            self._on_cpu[precision, side_by_side] = self._compiled(precision, side_by_side)
+        return self._on_cpu[precision, side_by_side]
 
     def _compiled(self, precision: str, side_by_side: bool) -> Any:
         import openvino

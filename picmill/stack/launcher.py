@@ -58,7 +58,8 @@ class Stack:
             # Leases held in memory would end concurrency-limited runs after a restart.
             "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
         }
-        server = self._start("prefect", [sys.executable, "-m", "picmill.stack.server", str(self.port)], settings)
+        start = [sys.executable, "-m", "picmill.cli.prefect_server", str(self.port)]
+        server = self._start("prefect", start, settings)
         if self.own_store:
             minio = self._start("minio", minio_command(self.folder / "minio", self.s3_port), minio_settings(*self._s3))
             minio.wait_for(self.s3_port)
