@@ -10,7 +10,7 @@ from picmill.models import glyphs
 from picmill.models.augment import blend_labels, draw_changes
 from picmill.models.calibration import balancing_weights
 from picmill.models.pictures import runs, square, stacked
-from picmill.models.plan import Plan
+from picmill.models.plan import LIGHT_AUGMENT, Plan
 from picmill.workers import on_threads
 
 _SHARE_OF_FREE_MEMORY = 0.25
@@ -67,6 +67,8 @@ class Feed:
     def epoch(self, number: int) -> Iterator[Batch]:
         random = np.random.default_rng([self._plan.seed, number])
         order = np.resize(random.permutation(len(self._labels)), (self.steps, self.batch))
-        changes = draw_changes(self._plan.augment, order.size, random).reshape(self.steps, self.batch, -1)
+        calm = number > self._plan.epochs - self._plan.calm_epochs
+        augment = LIGHT_AUGMENT if calm else self._plan.augment
+        changes = draw_changes(augment, order.size, random).reshape(self.steps, self.batch, -1)
         for rows, changed, pixels in zip(order, changes, self._pixels.batches(list(order)), strict=True):
             yield (pixels, changed), blend_labels(self._wanted[self._labels[rows]], changed), self._weights[rows]

@@ -53,10 +53,9 @@ def fit_network(assignment: Assignment) -> Trained:
         with devices.building():
             model = finished(plan, network, 1.0)
         model.jit_compile = devices.compiles()
-        rgb = (
-            np.repeat(batch, 3 // plan.channels, -1).astype(np.float32) for batch in run.val.in_order(run.feed.batch)
-        )
-        outputs = in_steady_batches(model.predict_on_batch, rgb, run.feed.batch)
+        length = -(-run.feed.batch // plan.views)
+        rgb = (np.repeat(batch, 3 // plan.channels, -1).astype(np.float32) for batch in run.val.in_order(length))
+        outputs = in_steady_batches(model.predict_on_batch, rgb, length)
         scores = np.log(np.maximum(outputs, 1e-30)) if wanted is None else glyphs.nearness(outputs, wanted)
         temperature = calibration.temperature(scores, val.labels, run.val_weights)
         outputs = calibration.softmax(scores / temperature)

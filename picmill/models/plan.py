@@ -21,6 +21,8 @@ _TRAINING_VERSION = 3
 _TINY_SIDE = 64
 _MANY_PICTURES = 5_000
 
+LIGHT_AUGMENT = Augment(flip=True, shift=0.06, zoom=0.1, rotate=10, light=0.2)
+
 _TRAINING_SETTINGS = (
     *("epochs", "batch", "optimizer", "learning_rate", "schedule"),
     *("weight_decay", "label_smoothing", "patience", "augment"),
@@ -65,6 +67,8 @@ class Plan(BaseModel):
     label_smoothing: float = 0
     patience: int = 0
     augment: Augment = Augment()
+    calm_epochs: int = 0
+    """The last epochs, which get light augmentation so that the network ends on pictures like those it will see."""
     views: int = 1
     """How many copies of a picture, mirrored and cropped, the saved model averages over: 1, 2 or 12."""
     time_limit: float | None = None
@@ -102,6 +106,8 @@ def choose(settings: Model, facts: Facts, gpu: bool) -> Plan:
     if method != "frozen":
         values.setdefault("patience", max(5, values["epochs"] // 2))
         values["time_limit"] = settings.time_limit
+        if settings.augment is None and values["augment"].erase:
+            values["calm_epochs"] = values["epochs"] // 7
         if not values["augment"].flip:
             values["views"] = 1
     if settings.task == "glyphs":
@@ -178,7 +184,7 @@ def _augment(characters: bool, epochs: int) -> Augment:
         return Augment(flip=True, shift=0.1, zoom=0.2, rotate=15, light=0.3, erase=0.5, mixup=0.5)
     if epochs >= 25:
         return Augment(flip=True, shift=0.1, zoom=0.15, rotate=15, light=0.3, erase=0.4)
-    return Augment(flip=True, shift=0.06, zoom=0.1, rotate=10, light=0.2)
+    return LIGHT_AUGMENT
 
 
 def _finetuning(settings: Model, facts: Facts, network: str, gpu: bool) -> dict[str, Any]:
@@ -205,7 +211,7 @@ def _from_scratch(settings: Model, facts: Facts, network: str, gpu: bool) -> dic
     if characters:
         epochs = {"fast": 2, "balanced": 4, "best": 12}[settings.preset]
     else:
-        epochs = 150 if wide and gpu else {"fast": 6, "balanced": 26, "best": 50}[settings.preset]
+        epochs = 150 if wide and gpu else {"fast": 6, "balanced": 28, "best": 50}[settings.preset]
     # A few pictures need more passes to make enough steps.
     epochs = max(epochs, min(60, math.ceil(300 * batch / max(1, facts.pictures))))
     return {
@@ -218,7 +224,7 @@ def _from_scratch(settings: Model, facts: Facts, network: str, gpu: bool) -> dic
         "weight_decay": 0.1 if characters else 0.2,
         "label_smoothing": 0 if glyphs else 0.1,
         "augment": _augment(characters, settings.epochs or epochs),
-        "views": 12 if wide and gpu else 2,
+        "views": 2 if settings.preset == "fast" else 12,
     }
 
 

@@ -46,7 +46,8 @@ class Predictor:
             with np.load(self._folder / HEAD) as head:
                 return Outputs(softmax((features - head["mean"]).astype(np.float64) @ head["kernel"] + head["bias"]))
         # A power of two, so that calls of many sizes compile few programs.
-        length = 1 << (min(len(pictures), max(1, _PIXELS_A_BATCH // self.plan.size**2)) - 1).bit_length()
+        most = max(1, _PIXELS_A_BATCH // (self.plan.views * self.plan.size**2))
+        length = 1 << (min(len(pictures), most) - 1).bit_length()
         with self._turn:
             outputs = in_steady_batches(self._network, batches(pictures, self.pixels, length), length)
         if self.targets is None:

@@ -2,10 +2,12 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from picmill.errors import UserError
 from picmill.models import catalog
+from picmill.models.feeding import Feed
 from picmill.models.plan import Facts, Plan, choose
 from picmill.recipe.model import Model
 
@@ -34,6 +36,16 @@ def test_a_preset_chooses_from_the_data_and_says_so(settings, facts, gpu, method
     assert (plan.method, plan.network) == (method, network)
     assert plan.title in plan.why
     assert Plan.model_validate_json(plan.model_dump_json()) == plan
+
+
+def test_a_long_training_ends_calmly_unless_the_recipe_gives_the_augmentation():
+    def erased(settings):
+        plan = choose(settings, THUMBNAILS, gpu=False)
+        feed = Feed(plan, [b"P5 48 48 255\n" + bytes(48 * 48)] * 64, np.arange(64) % 2, 2, 1)
+        return [next(feed.epoch(number))[0][1][:, 10].any() for number in (1, plan.epochs)]
+
+    assert erased(Model()) == [True, False]
+    assert erased(Model(augment={"erase": 0.5})) == [True, True]
 
 
 def test_characters_are_never_mirrored():
