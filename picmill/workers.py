@@ -23,7 +23,9 @@ R = TypeVar("R")
 
 IDLE_SECONDS = 20  # after which a worker process gives back its memory
 _WORTH_PROCESSES = 8  # chunks: fewer are done before processes would have started
-_SETTINGS = {
+# For the workers, and for the helper processes, which can only be given them through this process's environment.
+_ISOLATION = {"PYTHONSAFEPATH": "1", "PYTHONWARNINGS": "ignore"}  # a script in the user's folder must not be imported
+_SETTINGS = _ISOLATION | {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     # glibc would return each picture's arrays to the system, and fetching new pages takes a third of the time.
@@ -32,6 +34,7 @@ _SETTINGS = {
 }
 
 _started = threading.Event()
+_starting = threading.Lock()
 
 
 def on_threads(function: Callable[[T], R], jobs: Iterable[T], threads: int | None = None) -> Iterator[R]:
@@ -68,9 +71,19 @@ def processes() -> Executor:
     from loky import get_reusable_executor
 
     _started.set()
-    return get_reusable_executor(
-        cores(), timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=_SETTINGS
-    )
+    with _starting:
+        before = {name: os.environ[name] for name in _ISOLATION if name in os.environ}
+        os.environ.update(_ISOLATION)
+        try:
+            pool = get_reusable_executor(
+                cores(), timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=_SETTINGS
+            )
+            pool.submit(int)  # the first job starts the processes
+            return pool
+        finally:
+            for name in _ISOLATION:
+                del os.environ[name]
+            os.environ.update(before)
 
 
 def _ahead(pool: Executor, function: Callable[[T], R], jobs: Iterable[T], lead: int) -> Iterator[R]:

@@ -42,3 +42,13 @@ def test_workers_do_not_rerun_the_script_or_outlive_it(tmp_path):
         workers = [psutil.Process(int(pid)) for pid in script.stdout.readline().split()]
         script.kill()
     wait_until(lambda: not any(worker.is_running() and worker.status() != "zombie" for worker in workers))
+
+
+def test_scripts_in_the_working_folder_are_not_imported(tmp_path):
+    for name in ("signal", "loky"):
+        (tmp_path / f"{name}.py").write_text("open('ran', 'w')")
+    program = "from picmill.workers import in_chunks; assert in_chunks(list, range(20), 1) == list(range(20))"
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/script.py").write_text(program)
+    subprocess.run([sys.executable, "bin/script.py"], cwd=tmp_path, check=True)
+    assert not (tmp_path / "ran").exists()

@@ -156,7 +156,7 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _reduced_jpeg(data: bytes, size: tuple[int, int]) -> np.ndarray | None:
-    """At `size` or more, in half of Pillow's time, by decoding at any number of eighths.
+    """At `size` or more, sooner than Pillow, by decoding at any number of eighths.
 
     None for a file with any flaw, since only `_load_jpeg` tells the harmless flaws from the others.
     """
