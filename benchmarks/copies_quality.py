@@ -20,7 +20,7 @@ def cluster(files):
         shelf = Shelf(folder)
         ids = shelf.add(files)
         start = time.perf_counter()
-        names = shelf.clusters(ids)
+        names = shelf.clusters()
         cost = f"{(time.perf_counter() - start) / len(files) * 1000:.2f} ms a picture"
     return [names.get(key, key) for key in ids], cost
 

@@ -71,5 +71,5 @@ def _build(project: Project, version: str, look: Look) -> Built:
                 fetched, decoded = fetched + done[0], decoded + done[1]
         decoded += sum(run_each("Decoding", tasks.prepare, build.unprepared(), dask, project=project, recipe=recipe))
         run_each("Signing", tasks.sign, build.unsigned(), dask, project=project, ledger=build.signatures)
-        tasks.find_copies(build)
+        tasks.relate(build)
         return Built(tasks.publish(build).version, build.recipe_version, fetched, decoded)

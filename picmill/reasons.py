@@ -34,7 +34,7 @@ class Reason(StrEnum):
     DUPLICATE = "duplicate", "a copy of a picture that was kept"
     LABEL_CONFLICT = "label_conflict", "its copies carry different classes"
     PLACEHOLDER = "placeholder", "one picture standing in for many classes or people"
-    LEAK = "leak", "a copy of it, or the same person, is in a held-out split"
+    LEAK = "leak", "a copy of it, its scene or the same person is in a held-out split"
     CLASS_SCREENED = "class_screened", "its class was screened out"
     REVIEWED = "reviewed", "dropped in a review"
     FORGOTTEN = "forgotten", "removed and barred by picmill forget"

@@ -1,10 +1,10 @@
 """The tasks of a build. Those that take the whole Build run beside the flow, where the user's files are."""
 
 from picmill.dataset.build import Build
-from picmill.dataset.copies.stage import sign_batch
 from picmill.dataset.originals import Lane, fetch_lane
 from picmill.dataset.preparing import prepare_batch
 from picmill.dataset.publishing import publish as publish_dataset
+from picmill.dataset.relating import sign_batch
 from picmill.reasons import Reason
 from picmill.recipe.recipe import Recipe
 from picmill.store.ledger import Batch
@@ -34,9 +34,9 @@ def sign(batch: Batch, project: Project, ledger: str) -> None:
     sign_batch(project.ledger(ledger), batch)
 
 
-@stage("find copies")
-def find_copies(build: Build) -> None:
-    build.find_copies()
+@stage("find copies and scenes")
+def relate(build: Build) -> None:
+    build.relate()
 
 
 @stage("screen, split and publish")

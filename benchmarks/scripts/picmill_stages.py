@@ -8,9 +8,9 @@ from importlib import import_module
 
 from picmill.cli.opening import registered
 from picmill.dataset.build import Build
-from picmill.dataset.copies.stage import sign_batch
 from picmill.dataset.originals import fetch_lane
 from picmill.dataset.preparing import prepare_batch, preparer
+from picmill.dataset.relating import sign_batch
 
 BATCHES_AT_ONCE = 2  # as in a flow
 LATE_IMPORTS = {"prepare": "picmill.web.fetching", "copies": "picmill.dataset.copies.pairs"}
@@ -28,5 +28,5 @@ if __name__ == "__main__":
         pictures += sum(pool.map(lambda batch: prepare_batch(project, batch, build.recipe), build.unprepared()))
         if sys.argv[2] == "copies":
             list(pool.map(lambda batch: sign_batch(project.ledger(build.signatures), batch), build.unsigned()))
-            build.find_copies()
+            build.relate()
     print(json.dumps({"seconds": time.perf_counter() - start, "pictures": pictures}))

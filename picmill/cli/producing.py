@@ -125,7 +125,7 @@ def _dataset_result(project: Project, version: str, fetched: int = 0, decoded: i
     return {
         "name": project.name,
         "dataset": project.dataset(version).model_dump(
-            include={"version", "found", "kept", "dropped", "splits", "notes"}
+            include={"version", "found", "kept", "dropped", "splits", "classes", "notes"}
         ),
         "work": {"fetched": fetched, "decoded": decoded, "embedded": embedded},
     }

@@ -5,11 +5,24 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from picmill.evaluation.wording import counted
 from picmill.reasons import Reason
+
+MOST_CLASSES = 60
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  ")
+    """Lines after the first are to be copied, and stay whole."""
+    prose, *lines = text.split("\n")
+    return "\n    ".join([textwrap.fill(prose, 100, initial_indent="  ", subsequent_indent="  "), *lines])
+
+
+def _classes(counts: dict[str, int]) -> list[str]:
+    ranked = [f"{name} {count:,}" for name, count in sorted(counts.items(), key=lambda pair: -pair[1])]
+    if len(ranked) > MOST_CLASSES:
+        half = MOST_CLASSES // 2
+        ranked[half:-half] = [f"{len(ranked) - 2 * half:,} more (see --json)"]
+    return [_wrapped(f"{counted(len(counts), 'class', 'classes')}: {', '.join(ranked)}.")] if counts else []
 
 
 def _table(rows: Sequence[Sequence[object]]) -> list[str]:
@@ -21,12 +34,19 @@ def _score(accuracy: float, interval: Sequence[float]) -> str:
     return f"{accuracy:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
 
 
+def _verdict(metrics: dict[str, Any]) -> list[str]:
+    """The finding, then each caveat by itself."""
+    caveats = list(metrics["caveats"].values())
+    return [metrics["sentence"].removesuffix(" ".join(caveats)).strip(), *caveats]
+
+
 def closing(result: dict[str, Any], store: str | None) -> list[str]:
     dataset, splits, work = result["dataset"], result["dataset"]["splits"], result["work"]
     lines = [
         f"Dataset {dataset['version']} of {result['name']}",
         f"  Found {dataset['found']:,} and kept {dataset['kept']:,}: "
         f"{splits['train']:,} for training, {splits['val']:,} for validation, {splits['test']:,} for testing.",
+        *_classes(dataset["classes"]),
         *_table([("Dropped", f"{n:,}", why, Reason(why).meaning) for why, n in dataset["dropped"].items()]),
         *map(_wrapped, dataset["notes"]),
         f"  This run fetched {work['fetched']:,}, decoded {work['decoded']:,} and embedded {work['embedded']:,}.",
@@ -34,7 +54,7 @@ def closing(result: dict[str, Any], store: str | None) -> list[str]:
     steps = ["items {}", "review {}", "export dataset {} FOLDER"]
     if model := result.get("model"):
         lines += ["", f"Model {model['version']}: {model['title']}{'' if model['trained'] else ', trained earlier'}"]
-        lines += [_wrapped(result["metrics"]["sentence"]), _wrapped(model["reason"])]
+        lines += map(_wrapped, [*_verdict(result["metrics"]), model["reason"]])
         if "mse" in result["metrics"]:
             lines.append(f"  Mean squared error against the right glyph: {result['metrics']['mse']:.5f}.")
         if "refit" in model:
@@ -62,6 +82,11 @@ def closing(result: dict[str, Any], store: str | None) -> list[str]:
     return [*lines, "", "Next:", *(f"  picmill {step.format(shlex.quote(result['name']))}{where}" for step in steps)]
 
 
+def _balanced(metrics: dict[str, Any]) -> str:
+    share = metrics["balanced_accuracy"]
+    return "" if share is None else f"; {share:.1%} with classes weighed alike"
+
+
 def history(status: dict[str, Any]) -> list[str]:
     lines = [f"{status['name']} in {status['store']}", "", "Datasets"]
     rows = [
@@ -77,7 +102,7 @@ def history(status: dict[str, Any]) -> list[str]:
             "  ".join(["", model["version"], model["title"], *(f"[{mark}]" for mark, on in marks.items() if on)]),
             f"    trained {model['created']} on dataset {model['dataset']} with recipe {model['recipe'][:8]}",
             f"    {_score(metrics['accuracy'], metrics['interval'])}, baseline {metrics['baseline']:.1%}: "
-            f"{metrics['verdict']}"
+            f"{metrics['verdict']}{_balanced(metrics)}"
             if metrics
             else "    not scored on the test split",
         ]

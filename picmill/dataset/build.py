@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from picmill import progress
 from picmill.dataset import originals
-from picmill.dataset.copies import stage as copies
 from picmill.dataset.memory import STORED_FIELDS, StoredMemory
 from picmill.dataset.originals import Intake, Lane, fetch_id
 from picmill.dataset.preparing import pictures_ledger, preparer
+from picmill.dataset.relating import Relating, Relations
 from picmill.errors import PicmillError
 from picmill.hashing import fingerprint
 from picmill.reasons import Reason, Unusable
@@ -44,11 +44,11 @@ class Build:
         self.bar = Bar(project.store)
         self.reviews = project.reviews()
         self.pictures = pictures_ledger(self.recipe)
-        settings = fingerprint(self.pictures, copies.VERSION, self.recipe.copies.model_dump(mode="json"))
-        self.signatures, self.matches = f"signatures-{settings}", f"matches-{settings}"
+        self.relating = Relating(project, self.pictures, self.recipe)
+        self.signatures, self.matches = self.relating.signatures, self.relating.matches
         self.inputs: list[tuple[int, Input]] = []  # each with the position of its source in the recipe
         self.notes: list[str] = []
-        self.clusters: dict[str, str] = {}
+        self.relations = Relations()
         self._wanted: dict[str, Input] = {}
         self._own_hosts = [host for source in self.recipe.sources for host in registry.own_hosts(source)]
         self._client = cache(self._new_client)
@@ -134,22 +134,11 @@ class Build:
         done = {row["original"] for row in self.project.ledger(self.pictures).rows().values()}
         return self._batches(ORIGINALS, self._originals() - done)
 
-    def comparable(self) -> dict[str, Row]:
-        """The prepared pictures among which copies are sought. Blank pictures all look alike."""
-        wanted = self._originals()
-        rows = self.project.ledger(self.pictures).rows().values()
-        return {
-            row["id"]: row for row in rows if row["blob"] and row["original"] in wanted and row["reason"] != "blank"
-        }
-
     def unsigned(self) -> list[Batch]:
-        if not self.recipe.copies.near:
-            return []
-        return self._batches(self.pictures, self.comparable().keys() - self.project.ledger(self.signatures).rows())
+        return self._batches(self.pictures, self.relating.unsigned())
 
-    def find_copies(self) -> None:
-        ledgers = self.project.ledger(self.signatures), self.project.ledger(self.matches)
-        self.clusters = copies.find_clusters(*ledgers, self.comparable(), self.recipe.copies)
+    def relate(self) -> None:
+        self.relations = self.relating.relations()
 
     def _batches(self, ledger: str, ids: set[str]) -> list[Batch]:
         blobs = self.project.ledger(ledger).blobs(ids)

@@ -14,6 +14,7 @@ K = TypeVar("K")
 # One picture under this many classes, or this many people, shows none of them.
 PLACEHOLDER_CLASSES = 3
 PLACEHOLDER_GROUPS = 5
+FEWEST_SWATCHES = 10
 RESTORABLE = (Reason.BLANK, Reason.TOO_SMALL)
 
 
@@ -32,11 +33,21 @@ def apply_reviews(items: list[Item], reviews: Mapping[str, Mapping[str, Any]]) -
             case {"action": "drop"}:
                 item.drop(Reason.REVIEWED)
             case {"action": "relabel", "label": label}:
-                item.label = label
+                item.given_label = item.label if item.label != label else None
+                item.label, item.label_by = label, "person"
             case {"action": "keep"}:
                 item.flags = []
                 if item.reason in RESTORABLE:
                     item.reason = None
+
+
+def restore_swatches(items: list[Item]) -> None:
+    """Where most pictures of several classes are plain, the colour is the subject."""
+    blank = [item for item in items if item.reason is Reason.BLANK]
+    varied = len({item.picture for item in blank}) >= FEWEST_SWATCHES and len({item.label for item in blank}) > 1
+    if varied and len(blank) > sum(item.kept for item in items):
+        for item in blank:
+            item.reason = None
 
 
 def restore_given_test(items: list[Item], whole: Callable[[Item], bool]) -> None:

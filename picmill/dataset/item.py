@@ -7,6 +7,7 @@ from picmill.reasons import Reason
 
 Side = Literal["train", "val", "test"]
 SIDES: tuple[Side, ...] = ("train", "val", "test")  # a later side wins over an earlier one
+LabelBy = Literal["source", "person", "model"]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -19,10 +20,13 @@ class Item:
     year: int | None = None
     group: str | None = None
     cluster: str | None = None  # shared by the copies of one picture; None for a picture without copies
+    scene: str | None = None  # shared by different pictures of one thing or moment
+    label_by: LabelBy | None = None
+    given_label: str | None = None  # the source's label, where a review replaced it
     face: list[int] | None = None
     detail: str | None = None  # more about the reason
     flags: list[str] = field(default_factory=list)  # doubts about a picture that do not drop it
-    unit: str | None = None  # the connected set of one person's photos and all their copies
+    unit: str | None = None  # the connected set of copies, scenes and groups
     side: Side | None = None  # the side it would be on, were no copies or leaks removed
     given_split: Side | None = None
     fold: int | None = None
@@ -30,6 +34,7 @@ class Item:
     original: str | None = None  # SHA-256 of the file that it came from
     width: int | None = None
     height: int | None = None
+    compression: float | None = None  # the original's mean JPEG quantisation step; 0 in other formats
     origin: str | None = None  # the recipe's source that listed it
     page: str | None = None
     licence: str | None = None

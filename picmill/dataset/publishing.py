@@ -6,13 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from picmill.dataset import sides
 from picmill.dataset.build import Build
+from picmill.dataset.curation import gather
+from picmill.dataset.hints import group_hint
 from picmill.dataset.item import Item
 from picmill.dataset.memory import listings_ledger
 from picmill.dataset.splitting import settle
 from picmill.errors import RunError, StoreChanged, UserError
 from picmill.hashing import fingerprint
+from picmill.images.prepare import coarseness
 from picmill.reasons import Reason
+from picmill.recipe.sources import Folder, Table, Urls
 from picmill.sources import registry
 from picmill.sources.listing import Input
 from picmill.store.bar import Bar, extend_bar
@@ -34,12 +39,13 @@ def publish(build: Build) -> DatasetRecord:
     pictures = project.ledger(build.pictures).rows()
     outcomes = build.outcomes()
     items = _items(build, outcomes, pictures)
-    quality = {key: row["quality"] for key, row in pictures.items() if row["blob"]}
-    notes = build.notes + settle(items, build.clusters, quality, build.reviews, recipe.classes, recipe.split)
+    ledger = sides.sides_ledger(recipe.split, items)
+    recalled = sides.recall(project, ledger)
+    settled = settle(items, build.relations, pictures, build.reviews, recalled, recipe.classes, recipe.split)
     kept = [item for item in items if item.kept]
     if not kept:
         raise _nothing_usable(items)
-    settings = build.signatures, recipe.model_dump(mode="json", include={"classes", "split"})
+    settings = build.signatures, recipe.model_dump(mode="json", include={"copies", "classes", "split"})
     members = sorted((item.id, item.label or "", item.group or "", item.split) for item in kept)
     record = DatasetRecord(
         version=fingerprint(settings, members),
@@ -47,11 +53,11 @@ def publish(build: Build) -> DatasetRecord:
         items=project.put(encode_table([item.to_row() for item in items]), ".parquet"),
         glyphs=_glyphs(build, kept),
         pictures=build.pictures,
-        ledgers=[build.pictures, build.signatures, build.matches, *map(listings_ledger, recipe.sources)],
+        ledgers=[build.pictures, build.signatures, build.matches, ledger, *map(listings_ledger, recipe.sources)],
         # A font can change on disk with no change to the recipe, and a failed download can be tried again.
         inputs=None if _worth_repeating(build, outcomes) else build.fingerprint(),
-        facts=_facts(build, kept, pictures),
-        notes=notes,
+        facts=_facts(build, kept, pictures) | {"edits": settled.edits_are_classes},
+        notes=build.notes + settled.notes + _hints(build, kept),
     )
     record.count(items)
 
@@ -62,9 +68,17 @@ def publish(build: Build) -> DatasetRecord:
         state.datasets.append(record)
 
     _check_bar(build, pictures)
+    sides.remember(project, ledger, recalled, items)
     project.update(add)
     _check_bar(build, {})  # a forget between the check and the write could not see this version
     return record
+
+
+def _hints(build: Build, kept: list[Item]) -> list[str]:
+    """For the sources whose pattern is free, and is matched against a file's name."""
+    free = [each for each in build.recipe.sources if isinstance(each, Folder | Table | Urls) and not each.pattern]
+    by_origin = gather(kept, lambda item: item.origin)
+    return [hint for origin in dict.fromkeys(map(registry.describe, free)) for hint in group_hint(by_origin[origin])]
 
 
 def _worth_repeating(build: Build, outcomes: list[Row | None]) -> bool:
@@ -101,6 +115,7 @@ def _items(build: Build, outcomes: list[Row | None], pictures: Mapping[str, Row]
                 if row["blob"]:
                     item.picture, item.face, item.flags = row["id"], row["face"], list(row["flags"])
                     item.width, item.height = size = row["width"], row["height"]
+                    item.compression = coarseness(row["quality"])
                     item.reason = item.reason or registry.size_fault(build.recipe.sources[number], *size)
                 items.append(item)
         else:
@@ -112,7 +127,8 @@ def _item(origin: str, entry: Input, reason: Reason | None, detail: str | None) 
     if reason is Reason.FORGOTTEN:
         return Item(reason=reason)
     copied = {name: getattr(entry, name) for name in ("label", "year", "group", "fold", "page", "licence", "author")}
-    return Item(source=entry.source, reason=reason, detail=detail, given_split=entry.split, origin=origin, **copied)
+    copied |= {"given_split": entry.split, "label_by": None if entry.label is None else "source"}
+    return Item(source=entry.source, reason=reason, detail=detail, origin=origin, **copied)
 
 
 def _facts(build: Build, kept: list[Item], pictures: Mapping[str, Row]) -> dict[str, Any]:

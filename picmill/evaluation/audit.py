@@ -1,64 +1,47 @@
-"""What the test split shared with the rest of the data, and the caveats that a score must carry."""
+"""What the test split shared with the rest of the data."""
 
 from collections.abc import Sequence
 
 from pydantic import BaseModel
 
 from picmill.dataset.item import Item
-from picmill.evaluation.wording import counted, listed
+from picmill.evaluation.wording import counted
+
+TIES = ("cluster", "scene", "group")
 
 
 class Audit(BaseModel):
     """Counts of test pictures, but for `removed`."""
 
     pictures: int
-    leaked: int  # had a copy or the same person on the training or validation side, as the data came
+    leaked: int  # had a copy, their scene or their group on the training or validation side, as the data came
     copies: int
     copies_in_training: int  # the part of `copies` whose copy was on the training side itself
+    same_scene: int
     same_person: int
     removed: int  # training and validation pictures dropped that were tied to a test picture
-    remaining: int  # still have a copy or the same person there
+    remaining: int  # still have a copy, their scene or their group there
     sentence: str
 
 
-def audit(items: Sequence[Item]) -> Audit:
+def audit(items: Sequence[Item], scenes_sought: bool) -> Audit:
     test = [item for item in items if item.split == "test"]
     came = [item for item in items if item.side in ("train", "val")]
-    copies, same_person = _sharing(test, came, "cluster"), _sharing(test, came, "group")
+    copies, same_scene, same_person = (_sharing(test, came, tie) for tie in TIES)
     used, dropped = [item for item in came if item.kept], [item for item in came if not item.kept]
     found = Audit(
         pictures=len(test),
-        leaked=len(copies | same_person),
+        leaked=len(copies | same_scene | same_person),
         copies=len(copies),
         copies_in_training=len(_sharing(test, [item for item in came if item.side == "train"], "cluster")),
+        same_scene=len(same_scene - copies),
         same_person=len(same_person),
-        removed=len(_sharing(dropped, test, "cluster", "group", "unit")),
-        remaining=len(_sharing(test, used, "cluster", "group")),
+        removed=len(_sharing(dropped, test, *TIES, "unit")),
+        remaining=len(_sharing(test, used, *TIES)),
         sentence="",
     )
-    return found.model_copy(update={"sentence": _sentence(found, grouped=any(item.group for item in test))})
-
-
-def caveats(items: Sequence[Item], *, faces: bool, leaks_kept: bool) -> list[str]:
-    kept = [item for item in items if item.kept]
-    notes = []
-    if leaks_kept:
-        notes.append(
-            f"Benchmark score with leaks left in: {counted(audit(items).remaining, 'test picture')} had a copy or the "
-            "same person in the training or validation data, so expect less on new pictures."
-        )
-    if faces and (ungrouped := sum(item.group is None for item in kept)):
-        which = "these faces" if ungrouped == len(kept) else f"{ungrouped:,} of these faces"
-        notes.append(
-            f"No groups are known for {which}, so the same person may be on both sides of the split "
-            "and the score may be too high."
-        )
-    trained, tested = ({str(item.label) for item in kept if item.split == side} for side in ("train", "test"))
-    if untested := sorted(trained - tested):
-        notes.append(f"Trained on but not tested: {listed(untested)}.")
-    if untrained := sorted(tested - trained):
-        notes.append(f"Tested but not trained on, so always counted wrong: {listed(untrained)}.")
-    return notes
+    sentence = _sentence(found, scenes_sought, grouped=any(item.group for item in test))
+    return found.model_copy(update={"sentence": sentence})
 
 
 def _sharing(these: Sequence[Item], those: Sequence[Item], *ties: str) -> set[int]:
@@ -70,12 +53,20 @@ def _sharing(these: Sequence[Item], those: Sequence[Item], *ties: str) -> set[in
     return positions
 
 
-def _sentence(found: Audit, grouped: bool) -> str:
-    tie = "a copy or the same person" if grouped else "a copy"
+def _sentence(found: Audit, scenes: bool, grouped: bool) -> str:
+    """It names what was looked for, and what was not."""
+    *first, last = ["a copy", *["the same scene"] * scenes, *["the same group"] * grouped]
+    tie = f"{', '.join(first)} or {last}" if first else last
     tested = counted(found.pictures, "test picture")
-    if not found.leaked:
-        return f"None of the {tested} had {tie} in the training or validation data."
     came = f"As the data came, {found.leaked:,} of {tested} had {tie} in the training or validation data."
-    if found.remaining:
-        return f"{came} {found.remaining:,} still do, because leaks were left in."
-    return f"{came} Dropping {counted(found.removed, 'picture')} from those sides left no such leak."
+    if not found.leaked:
+        sentences = [f"None of the {tested} was found to have {tie} in the training or validation data."]
+    elif found.remaining:
+        sentences = [came, f"{found.remaining:,} still do."]
+    else:
+        sentences = [came, f"Dropping {counted(found.removed, 'picture')} from those sides left no such leak."]
+    if not scenes:
+        sentences.append("Scenes, such as the frames of one video, were not looked for.")
+    if not grouped:
+        sentences.append("With no groups given, the same person or thing on another occasion is not recognised.")
+    return " ".join(sentences)

@@ -9,13 +9,41 @@ _TAIL = 0.025
 # The weight of an imagined all-right unit and an all-wrong one. With few units or few mistakes the data cannot show
 # how much a unit's pictures agree, and these two make the answer "completely" until it can.
 _PRIOR_UNITS = 0.5
+_FEW_UNITS = 5
 
 
 def accuracy_interval(right: np.ndarray, units: np.ndarray) -> Interval:
     """A beta interval on the effective number of observations, which lies between the units and the pictures."""
     hits, sizes = _by_unit(right, units)
     accuracy = float(hits.sum() / sizes.sum())
-    observations = _effective_size(hits, sizes, accuracy)
+    return _beta(accuracy, _effective_size(hits, sizes, accuracy))
+
+
+def balanced_interval(right: np.ndarray, units: np.ndarray, truth: np.ndarray) -> Interval:
+    """For the mean of the classes' recalls, from their own intervals, by Zou and Donner's recovery of variances.
+
+    Classes with few units say too little of their variance, and are taken together.
+    """
+    parts, few = [], []  # each part is some classes, their mean recall and its interval
+    for rows in (truth == label for label in np.unique(truth)):
+        recall, count = right[rows].mean(), len(np.unique(units[rows]))
+        if count < _FEW_UNITS:
+            few.append((recall, 1 / count))
+        else:
+            parts.append((1, recall, *accuracy_interval(right[rows], units[rows])))
+    if few:
+        recall, spread = np.mean(few, axis=0)
+        parts.append((len(few), recall, *_beta(recall, len(few) / spread)))
+    classes, recalls, lows, highs = np.array(parts).T
+    weights = classes / classes.sum()
+    mean = weights @ recalls
+    # Lopsided intervals would add up to a lopsided one, though a mean of many is symmetric.
+    even = np.linalg.norm(weights * (highs - lows) / 2) * (1 - weights @ weights)
+    below, above = (max(even, np.linalg.norm(weights * (ends - recalls))) for ends in (lows, highs))
+    return float(max(0, mean - below)), float(min(1, mean + above))
+
+
+def _beta(accuracy: float, observations: float) -> Interval:
     wins, losses = accuracy * observations, (1 - accuracy) * observations
     # Jeffreys' interval, except next to a perfect score, where it covers too rarely and Clopper-Pearson's takes over.
     extra = max(0.5, 1 - min(wins, losses) / 4)

@@ -1,17 +1,18 @@
 """What a model scored on the test split, and what that score is worth."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
-from picmill.evaluation.intervals import Interval, accuracy_interval, paired_interval
+from picmill.evaluation.intervals import Interval, accuracy_interval, balanced_interval, paired_interval
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.wording import counted, percent, span
 
 _SIGNIFICANCE = 0.05
+_UNEQUAL = 1.5  # the largest tested class over the smallest, from which the verdict weighs them alike
 _BINS = 10
 _TOP_K = (2, 3, 5)
 
@@ -36,6 +37,14 @@ class Slice(BaseModel):
     baseline: float
 
 
+class Headline(BaseModel):
+    """The figure that the verdict rests on."""
+
+    accuracy: float
+    interval: Interval
+    baseline: float
+
+
 class Bin(BaseModel):
     """The answers given with about the same confidence."""
 
@@ -53,7 +62,7 @@ class Scores(BaseModel):
     commonest: str
     verdict: Literal["above_baseline", "inconclusive"]
     finding: str  # the verdict in words
-    caveats: list[str]
+    caveats: dict[str, str]  # by kind
     sentence: str  # the finding, then the caveats
     pictures: int
     units: int
@@ -69,19 +78,43 @@ class Scores(BaseModel):
     confusion: list[list[int]]  # true class by predicted class, in the order of `classes`
     by_year: list[Slice]
     by_source: list[Slice]
+    balanced: Headline | None = None  # where the classes are unequal
+
+    @property
+    def headline(self) -> Headline:
+        return self.balanced or Headline(accuracy=self.accuracy, interval=self.interval, baseline=self.baseline)
+
+    @field_validator("caveats", mode="before")
+    @classmethod
+    def _from_format_1(cls, caveats: Any) -> Any:
+        """It stored them with no kinds."""
+        return {str(number): text for number, text in enumerate(caveats)} if isinstance(caveats, list) else caveats
 
 
 def score(
-    predictions: Predictions, *, ordered: Sequence[str] = (), mse: float | None = None, caveats: Sequence[str] = ()
+    predictions: Predictions,
+    *,
+    ordered: Sequence[str] = (),
+    mse: float | None = None,
+    caveats: Mapping[str, str] | None = None,
 ) -> Scores:
+    caveats = dict(caveats or {})
     whole = _slice("", predictions, np.arange(len(predictions.items)))
     best_guess = np.bincount(predictions.truth).argmax()
     commonest = predictions.names[best_guess]
-    # The baseline is measured on the same few units as the model, so the lead over it must hold unit by unit too.
-    gains = predictions.right.astype(np.int8) - (predictions.truth == best_guess)
-    above = whole.interval[0] > whole.baseline and paired_interval(gains, predictions.units, _SIGNIFICANCE)[0] > 0
-    finding = _finding(whole, commonest, above)
     classes, confusion = _by_class(predictions, ordered)
+    tested = [entry for entry in classes if entry.pictures]
+    mean_recall, balanced = float(np.mean([entry.recall for entry in tested])), None
+    if max(entry.pictures for entry in tested) >= _UNEQUAL * min(entry.pictures for entry in tested):
+        interval = balanced_interval(predictions.right, predictions.units, predictions.truth)
+        balanced = Headline(accuracy=mean_recall, interval=interval, baseline=1 / len(tested))
+        above = interval[0] > balanced.baseline
+        finding = _balanced_finding(whole, commonest, balanced)
+    else:
+        # The baseline is measured on the same few units as the model, so the lead over it must hold unit by unit too.
+        gains = predictions.right.astype(np.int8) - (predictions.truth == best_guess)
+        above = whole.interval[0] > whole.baseline and paired_interval(gains, predictions.units, _SIGNIFICANCE)[0] > 0
+        finding = _finding(whole, commonest, above)
     calibration = _calibration(predictions)
     given = _given_to_truth(predictions)
     return Scores(
@@ -89,9 +122,10 @@ def score(
         commonest=commonest,
         verdict="above_baseline" if above else "inconclusive",
         finding=finding,
-        caveats=list(caveats),
-        sentence=" ".join([finding, *caveats]),
-        balanced_accuracy=float(np.mean([entry.recall for entry in classes if entry.pictures])),
+        caveats=caveats,
+        sentence=" ".join([finding, *caveats.values()]),
+        balanced_accuracy=mean_recall,
+        balanced=balanced,
         macro_f1=float(np.mean([entry.f1 for entry in classes if entry.pictures or entry.predicted])),
         top_k=_top_k(predictions, given),
         log_loss=float(-np.log(np.maximum(given.astype(np.float64), np.finfo(np.float64).eps)).mean()),
@@ -106,11 +140,30 @@ def score(
     )
 
 
+def _tested(whole: Slice) -> str:
+    groups = f" in {counted(whole.units, 'independent group')}" if whole.units < whole.pictures else ""
+    return counted(whole.pictures, "test picture") + groups
+
+
+def _balanced_finding(whole: Slice, commonest: str, balanced: Headline) -> str:
+    figure = (
+        f"{percent(balanced.accuracy)} right with the unequal classes weighed alike "
+        f"(95% interval {span(balanced.interval)})"
+    )
+    guessing = f"any fixed answer gets {percent(balanced.baseline)}"
+    if balanced.interval[0] > balanced.baseline:
+        verdict = f"Better than guessing: {figure}, where {guessing}."
+    else:
+        doubt = "could be luck" if balanced.accuracy > balanced.baseline else "is no better than guessing"
+        verdict = f"Inconclusive: {figure} {doubt}, since {guessing}."
+    return (
+        f"{verdict} Of the {_tested(whole)}, {percent(whole.accuracy)} are right, and always answering “{commonest}” "
+        f"gets {percent(whole.baseline)}."
+    )
+
+
 def _finding(whole: Slice, commonest: str, above: bool) -> str:
-    tested = counted(whole.pictures, "test picture")
-    if whole.units < whole.pictures:
-        tested += f" in {counted(whole.units, 'independent group')}"
-    figure = f"{percent(whole.accuracy)} right on {tested} (95% interval {span(whole.interval)})"
+    figure = f"{percent(whole.accuracy)} right on {_tested(whole)} (95% interval {span(whole.interval)})"
     guessing = f"always answering “{commonest}” gets {percent(whole.baseline)}"
     if above:
         return f"Better than guessing: {figure}, where {guessing}."

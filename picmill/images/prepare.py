@@ -36,6 +36,11 @@ class Prepared:
     unfit: Reason | None
 
 
+def coarseness(quality: float) -> float:
+    """The original's mean JPEG quantisation step, which is 0 for other formats, from a picture's `quality`."""
+    return round(1 / (quality % 1) - 2, 1)
+
+
 class Preparer:
     """Safe to share between threads."""
 

@@ -40,6 +40,8 @@ class Facts:
     faces: bool
     digits: bool
     """Every label is a single character."""
+    edits: bool = False
+    """The classes are edits of the same photos, which mirroring or a change of light might undo."""
 
 
 class Plan(BaseModel):
@@ -176,9 +178,9 @@ def _check_size(plan: Plan) -> None:
         raise UserError(f"model.size: {plan.network} needs a multiple of {patch}, such as {nearby}.")
 
 
-def _augment(characters: bool, epochs: int) -> Augment:
+def _augment(gentle: bool, epochs: int) -> Augment:
     """The longer a network trains, the more it gains from variety."""
-    if characters:
+    if gentle:
         return Augment(shift=0.05, zoom=0.1, rotate=10, shear=10)
     if epochs >= 80:
         return Augment(flip=True, shift=0.1, zoom=0.2, rotate=15, light=0.3, erase=0.5, mixup=0.5)
@@ -199,7 +201,7 @@ def _finetuning(settings: Model, facts: Facts, network: str, gpu: bool) -> dict[
         "learning_rate": 2e-5 if backbone.patch else 1e-4 if network == "vgg16" else 4e-4,
         "weight_decay": 0.05,
         "label_smoothing": 0.1,
-        "augment": _augment(facts.digits, settings.epochs or epochs),
+        "augment": _augment(facts.digits or facts.edits, settings.epochs or epochs),
         "views": 2 if settings.preset == "best" else 1,
     }
 
@@ -223,7 +225,7 @@ def _from_scratch(settings: Model, facts: Facts, network: str, gpu: bool) -> dic
         "learning_rate": 0.005 if wide else 0.015 if characters else 0.008,
         "weight_decay": 0.1 if characters else 0.2,
         "label_smoothing": 0 if glyphs else 0.1,
-        "augment": _augment(characters, settings.epochs or epochs),
+        "augment": _augment(characters or facts.edits, settings.epochs or epochs),
         "views": 2 if settings.preset == "fast" else 12,
     }
 

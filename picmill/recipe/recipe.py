@@ -53,7 +53,9 @@ class Split(Section):
     test: float = Field(0.2, gt=0, lt=1)
     """The test share, where neither the data nor the year gives the test split."""
     seed: int = 0
-    """Changes which pictures the hash puts on which side."""
+    """Another seed deals the sides afresh."""
+    scenes: bool = True
+    """Find pictures of one thing or moment, such as the frames of a video, and keep them on one side."""
     keep_leaks: bool = False
     """For benchmarks only: leave copies and leaks in. Every score made this way is labelled so."""
 

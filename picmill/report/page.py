@@ -38,6 +38,7 @@ class Content:
     settings: dict[str, Any]  # the recipe
     versions: dict[str, str]
     notes: list[str]
+    scenes: bool  # they were looked for
     faces: bool
     generated: bool  # the pictures are the demo's
     previous: tuple[str, Scores] | None  # the version and scores of the model that was current
@@ -73,7 +74,7 @@ def render_report(content: Content) -> str:
         content=content,
         scores=scores,
         figures=figures(content),
-        audit=audit(items),
+        audit=audit(items, content.scenes),
         kept=len(kept),
         sides=Counter(item.split for item in kept),
         side_names=inventory.SIDE_NAMES,
@@ -101,11 +102,13 @@ def render_report(content: Content) -> str:
 
 
 def figures(content: Content) -> list[Figure]:
-    """The scores that stand beside accuracy."""
+    """The scores that stand beside the headline."""
     scores = content.scores
     tested = sum(entry.pictures > 0 for entry in scores.classes)
     shown = [
-        Figure("Balanced accuracy", percent(scores.balanced_accuracy), f"guessing gets {percent(1 / tested)}"),
+        Figure("Plain accuracy", percent(scores.accuracy), f"guessing gets {percent(scores.baseline)}")
+        if scores.balanced
+        else Figure("Balanced accuracy", percent(scores.balanced_accuracy), f"guessing gets {percent(1 / tested)}"),
         Figure("Macro F1", f"{scores.macro_f1:.3f}", "every class counts alike"),
     ]
     if scores.top_k:

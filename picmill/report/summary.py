@@ -12,9 +12,10 @@ _MOST_CLASSES = 30
 def summary_markdown(content: Content) -> str:
     scores = content.scores
     verdict = "better than guessing" if scores.verdict == "above_baseline" else "inconclusive"
+    name = "Balanced accuracy" if scores.balanced else "Accuracy"
     headline = [
-        ["Accuracy", percent(scores.accuracy), f"95% interval {span(scores.interval)}"],
-        ["Baseline", percent(scores.baseline), "always answering the commonest class"],
+        [name, percent(scores.headline.accuracy), f"95% interval {span(scores.headline.interval)}"],
+        ["Baseline", percent(scores.headline.baseline), "always answering the commonest class"],
         *([figure.name, figure.value, figure.meaning] for figure in figures(content)),
     ]
     weakest = sorted(scores.classes, key=lambda entry: entry.f1)[:_MOST_CLASSES]
@@ -23,7 +24,7 @@ def summary_markdown(content: Content) -> str:
         f"# {markdown_text(content.name)}: {verdict}",
         markdown_text(scores.sentence),
         markdown_text(content.decision.reason),
-        markdown_text(audit(content.items).sentence),
+        markdown_text(audit(content.items, content.scenes).sentence),
         markdown_text(f"Model {content.model_version} ({content.plan_title}), dataset {content.dataset_version}."),
         markdown_text(f"The refit {content.refit}, trained on all the data, carries this score.")
         if content.refit

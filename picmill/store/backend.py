@@ -12,7 +12,7 @@ from typing import Any
 
 from picmill.errors import StoreChanged, UserError
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_KEY = "picmill.json"
 DEFAULT_FOLDER = ".picmill"
 
@@ -82,19 +82,21 @@ class Store(ABC):
                 f"{self.url}/{key} is damaged and cannot be derived. Restore it from a backup."
             ) from None
 
-    def check_format(self) -> bool:
-        """Whether this is a store yet. One written by a newer picmill is refused."""
-        marker = self.read_pointer(FORMAT_KEY)
+    def check_format(self) -> int:
+        """The store's format, or 0 if it is none yet. One written by a newer picmill is refused."""
+        return self._format(self.read_pointer(FORMAT_KEY))
+
+    def _format(self, marker: Any) -> int:
         if marker and marker["format"] > FORMAT:
             raise UserError(
                 f"The store {self.url} has format {marker['format']}, and this picmill reads up to {FORMAT}. "
                 "Nothing was changed. Upgrade picmill."
             )
-        return marker is not None
+        return marker["format"] if marker else 0
 
     def create(self) -> None:
-        if not self.check_format():
-            self.put_if(FORMAT_KEY, json.dumps({"format": FORMAT}).encode(), None)
+        """Mark the store as of this format before writing to it, so that an older picmill leaves it alone."""
+        self.update_pointer(FORMAT_KEY, lambda marker: {"format": max(FORMAT, self._format(marker))})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _connect, (self.url,)

@@ -15,6 +15,7 @@ from picmill.store.records import DatasetRecord, ModelRecord, State, recipe_obje
 FETCHES = "fetches"
 ORIGINALS = "originals"
 LISTINGS = "listings"
+SIDES_PREFIX = "sides-"
 
 
 class Project:
@@ -47,6 +48,7 @@ class Project:
             change(state)
             return state.model_dump(mode="json")
 
+        self.store.create()
         return State.model_validate(self.store.update_pointer(self.pointer, changed))
 
     def ledger(self, name: str) -> Ledger:

@@ -27,6 +27,7 @@ class DatasetRecord(BaseModel):
     kept: int = 0
     dropped: dict[str, int] = {}
     splits: dict[str, int] = {}
+    classes: dict[str, int] = {}  # kept pictures
     facts: dict[str, Any]  # what a preset needs to know of the data
     notes: list[str]
 
@@ -35,6 +36,7 @@ class DatasetRecord(BaseModel):
         self.dropped = dict(Counter(item.reason.value for item in items if item.reason).most_common())
         self.splits = {side: sum(item.split == side for item in items) for side in SIDES}
         self.kept = sum(self.splits.values())
+        self.classes = dict(sorted(Counter(item.label for item in items if item.kept and item.label).items()))
 
 
 class Metrics(BaseModel):
@@ -43,6 +45,8 @@ class Metrics(BaseModel):
     baseline: float
     verdict: str
     sentence: str
+    balanced_accuracy: float | None = None  # None for a model that was scored in format 1
+    caveats: dict[str, str] = {}  # by kind; the sentence holds them too
     mse: float | None = None
 
 

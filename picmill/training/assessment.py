@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
+from itertools import takewhile
 
 import numpy as np
 
 from picmill.dataset.item import Item
 from picmill.dataset.preparing import preparer
 from picmill.errors import UserError
-from picmill.evaluation.audit import caveats
+from picmill.evaluation import edits
+from picmill.evaluation.caveats import caveats
 from picmill.evaluation.gate import Decision, decide, unseen
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores, score
@@ -38,7 +40,7 @@ class Assessment:
         self.recipe = project.recipe(recipe or model.recipe)
         self.bar = Bar(project.store)
         self.material = Material(project, project.dataset(model.dataset))
-        self.test = self.material.split("test")
+        self.test = edits.unreviewed(self.material.items)
 
     @cached_property
     def _answers(self) -> tuple[Predictions, Outputs]:
@@ -73,7 +75,22 @@ class Assessment:
             mse = float(np.mean((outputs.drawings - targets[predictions.truth] / np.float32(255)) ** 2))
         built = self.project.recipe(self.material.dataset.recipe)
         doubts = caveats(self.material.items, faces=built.faces is not None, leaks_kept=built.split.keep_leaks)
+        if edited := " ".join(
+            filter(None, (edits.review_caveat(predictions, self.material.items), self._withdrawals()))
+        ):
+            doubts["edited_test"] = edited
         return score(predictions, ordered=self.recipe.model.ordered, mse=mse, caveats=doubts)
+
+    def _withdrawals(self) -> str | None:
+        """What was done to the test split of the model before this one, outside any review."""
+        earlier = takewhile(lambda model: model.version != self.model.version, self.project.state().models)
+        datasets = [model.dataset for model in earlier if model.scores and model.dataset != self.model.dataset]
+        if not datasets:
+            return None
+        stored = self.material.ledger.blobs()
+        before = Material(self.project, self.project.dataset(datasets[-1])).split("test")
+        gone = [item for item in edits.withdrawn(before, self.material.items) if item.picture in stored]
+        return edits.withdrawal_caveat(self._ask(self.model, gone)[0], self._answers[0]) if gone else None
 
     def _stored_scores(self, state: State, model: ModelRecord | None) -> Scores | None:
         model = state.model(model.refit_of) if model and model.refit_of else model
@@ -163,6 +180,7 @@ class Assessment:
             settings=self.recipe.model_dump(mode="json", exclude_defaults=True),
             versions=_versions(),
             notes=self.material.dataset.notes + trained["notes"],
+            scenes=self._scenes_sought(),
             faces=self.recipe.faces is not None,
             generated=self.recipe.generated,
             previous=judged["previous"] and (judged["previous"][0], Scores(**judged["previous"][1])),
@@ -177,6 +195,11 @@ class Assessment:
             return Assessment(self.project, self.model).report()
         self.project.update(lambda state: setattr(state.model(self.model.version), "report", page))
         return content
+
+    def _scenes_sought(self) -> bool:
+        """A recipe that was stored in format 1 has no word on scenes, and none were sought."""
+        split = self.project.recipe(self.material.dataset.recipe).split
+        return split.scenes and "scenes" in split.model_fields_set
 
     def _sheet(self) -> bytes | None:
         drawings = self._answers[1].drawings

@@ -35,8 +35,7 @@ def contenders(recipe: Recipe) -> list[Model]:
 
 def contend(project: Project, dataset: str, recipe: str, settings: Model) -> Contender:
     job = Job(project, project.dataset(dataset), recipe, settings)
-    val = job.material.split("val")
-    if not any(item.label in job.classes for item in val):
+    if not job.val:
         raise UserError("Models are ranked on validation data, and there is none. Add pictures or raise `split.val`.")
     with working(project, f"train-{job.version}"):
         if not project.state().model(job.version):
@@ -48,7 +47,7 @@ def contend(project: Project, dataset: str, recipe: str, settings: Model) -> Con
             job.train()
     model = project.model(job.version)
     details, sizes = project.get_json(model.training), project.store.sizes(f"{project.folder}/objects")
-    pictures = Stream(job.material, val)[:TIMED_PICTURES]
+    pictures = Stream(job.material, job.val)[:TIMED_PICTURES]
     with predictor(project, model) as loaded:
         loaded.predict(pictures)  # loading and compiling are not prediction
         started = time.perf_counter()

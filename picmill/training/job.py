@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from picmill.dataset.item import Item
-from picmill.dataset.splitting import in_validation
 from picmill.errors import StoreChanged, UserError
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import score
-from picmill.hashing import fingerprint
+from picmill.hashing import fingerprint, fraction
 from picmill.models import training
 from picmill.models.examples import Assignment
 from picmill.models.hardware import gpus
@@ -49,7 +48,8 @@ class Job:
         self.recipe_version = recipe
         self.settings = settings
         self.version = model_version(dataset, settings)
-        self.classes = _classes(self.material.split("train"))
+        self.training, self.val = _covering(self.material.split("train"), self.material.split("val"))
+        self.classes = _classes(self.training)
         self.embedding_seconds = 0.0
         self._check()
         self.plan = choose(settings, Facts(**dataset.facts), gpus() > 0)
@@ -85,11 +85,10 @@ class Job:
 
     def train(self) -> None:
         log.info("%s", self.plan.why)
-        val = [item for item in self.material.split("val") if item.label in self.classes]
         folds = [self._score_fold(fold) for fold in self._folds()] if self.settings.cross_validate else []
-        with self._assignment("model", self.plan, self.material.split("train"), val) as assignment:
+        with self._assignment("model", self.plan, self.training, self.val) as assignment:
             trained = training.train(assignment)
-            figures = score(Predictions(val, self.classes, trained.val_outputs)) if val else None
+            figures = score(Predictions(self.val, self.classes, trained.val_outputs)) if self.val else None
             details = {
                 "plan": self.plan.model_dump(mode="json"),
                 "seconds": self.embedding_seconds + trained.seconds,
@@ -127,8 +126,8 @@ class Job:
         held = [item for item in everything if item.fold == fold]
         units = {item.unit for item in held}
         rest = [item for item in everything if item.unit not in units]
-        train = [item for item in rest if not in_validation(split, item.unit)]
-        val = [item for item in rest if in_validation(split, item.unit)]
+        carved = {item.unit for item in rest if fraction(split.seed, "val", item.unit) < split.val / (1 - split.test)}
+        train, val = _covering([i for i in rest if i.unit not in carved], [i for i in rest if i.unit in carved])
         with self._assignment(f"fold{fold}", self.plan, train, val) as assignment:
             training.train(assignment)
             frozen = self.plan.method == "frozen"
@@ -167,6 +166,12 @@ class Job:
 
         self.project.update(add)
         drop_checkpoints(self.project, self.version)
+
+
+def _covering(train: list[Item], val: list[Item]) -> tuple[list[Item], list[Item]]:
+    """A class with validation pictures only is trained on them: a model must not lack it."""
+    trained = set(_classes(train))
+    return train + [item for item in val if item.label not in trained], [item for item in val if item.label in trained]
 
 
 def _classes(items: Sequence[Item]) -> list[str]:

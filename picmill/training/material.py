@@ -55,6 +55,12 @@ class Material:
     def items(self) -> list[Item]:
         return self.project.items(self.dataset)
 
+    @cached_property
+    def _unit_numbers(self) -> dict[str | None, int]:
+        """One numbering for all splits, since a head is fitted on two of them together."""
+        units = dict.fromkeys(item.unit for item in self.split("train", "val", "test"))
+        return {unit: number for number, unit in enumerate(units)}
+
     def split(self, *sides: str) -> list[Item]:
         """In an order that depends on content alone, so that one dataset version trains one way."""
         return sorted((item for item in self.items if item.split in sides), key=lambda item: item.id or "")
@@ -81,7 +87,7 @@ class Material:
         numbers = {name: number for number, name in enumerate(classes)}
         items = [item for item in items if item.label in numbers]
         labels = np.array([numbers[item.label or ""] for item in items], dtype=np.int64)
-        units = np.unique([item.unit or "" for item in items], return_inverse=True)[1]
+        units = np.array([self._unit_numbers[item.unit] for item in items], dtype=np.int64)
         features = self.features(self.features_ledger(plan), items) if plan.method == "frozen" and items else None
         return Examples(Stream(self, items), labels, units, features)
 

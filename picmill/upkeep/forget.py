@@ -1,12 +1,15 @@
 """Removing pictures for good: the one exception to an immutable store."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from picmill.dataset.item import Item
 from picmill.dataset.originals import fetch_id
+from picmill.dataset.relating import Relating
 from picmill.errors import UserError
+from picmill.hashing import fingerprint
 from picmill.reasons import Reason
 from picmill.store.bar import Bar, extend_bar, group_entry
 from picmill.store.lease import alone
@@ -52,10 +55,7 @@ def plan_forgetting(project: Project, urls: Sequence[str], ids: Sequence[str], g
             )
         named += found
 
-    every = [item for items in history.values() for item in items]
-    marks = {mark for item in named for mark in _marks(item)}
-    while new := {mark for item in every if marks & _marks(item) for mark in _marks(item)} - marks:
-        marks |= new
+    marks = _with_copies(everyone, {mark for item in named for mark in _marks(item)})
     for each in everyone:
         for name in each.ledger_names():
             if name.startswith("pictures-"):
@@ -74,7 +74,26 @@ def plan_forgetting(project: Project, urls: Sequence[str], ids: Sequence[str], g
 
 
 def _marks(item: Item) -> set[str]:
-    return {mark for mark in (item.original, item.picture, item.cluster) if mark}
+    return {mark for mark in (item.original, item.picture) if mark}
+
+
+def _with_copies(projects: Sequence[Project], marks: set[str]) -> set[str]:
+    """Copies are sought afresh among all that is stored, since an old version may have taken look-alikes for them."""
+    waiting = [(each, d) for each in projects for d in {d.pictures: d for d in each.state().datasets}.values()]
+    ties: list[set[str]] = []
+    while True:
+        for project, dataset in waiting.copy():
+            rows = project.ledger(dataset.pictures).rows()
+            if any(row["original"] in marks for row in rows.values()):
+                waiting.remove((project, dataset))
+                copies = Relating(project, dataset.pictures, project.recipe(dataset.recipe)).relations().copies
+                clusters: dict[str, set[str]] = defaultdict(set)
+                for key, name in copies.items():
+                    clusters[name] |= {key, rows[key]["original"]}
+                ties += clusters.values()
+        if not (new := set().union(*(tie for tie in ties if tie & marks)) - marks):
+            return marks
+        marks = marks | new
 
 
 def _listed(project: Project) -> list[Row]:
@@ -110,12 +129,15 @@ def erase(project: Project) -> list[str]:
     learnt: dict[str, set[str | None]] = {}
     for dataset in before.datasets:
         rows = decode_table(project.get(dataset.items))
+        if not any(map(barred, rows)):
+            continue
+        # A cluster is named after one of its pictures, and the others may stay.
+        rows = [row | {"cluster": fingerprint(row["cluster"])} if row["cluster"] in bar else row for row in rows]
         gone = [barred(row) for row in rows]
-        if any(gone):
-            learnt[dataset.version] = {row["split"] for row, goes in zip(rows, gone, strict=True) if goes} - {None}
-            blank = Item(reason=Reason.FORGOTTEN).to_row()
-            rows = [blank if goes else row for row, goes in zip(rows, gone, strict=True)]
-            tables[dataset.items] = project.put(encode_table(rows), ".parquet")
+        learnt[dataset.version] = {row["split"] for row, goes in zip(rows, gone, strict=True) if goes} - {None}
+        blank = Item(reason=Reason.FORGOTTEN).to_row()
+        rows = [blank if goes else Item.from_row(row).to_row() for row, goes in zip(rows, gone, strict=True)]
+        tables[dataset.items] = project.put(encode_table(rows), ".parquet")
     reviews = {picture: review for picture, review in project.reviews().items() if picture not in bar}
     reviews_object = project.put_json(reviews) if reviews else None
     marked: list[str] = []

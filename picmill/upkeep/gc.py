@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from picmill.errors import RunError
 from picmill.store.lease import alone
-from picmill.store.project import FETCHES, LISTINGS, ORIGINALS, Project
+from picmill.store.project import FETCHES, LISTINGS, ORIGINALS, SIDES_PREFIX, Project
 from picmill.store.records import State
 
 
@@ -38,7 +38,7 @@ def collect(project: Project, keep: int | None = None) -> Collected:
             match key.removeprefix(f"{project.folder}/").split("/"):
                 case ["objects", name]:
                     return name not in objects
-                case ["ledgers", name, _] if name != ORIGINALS and not name.startswith(LISTINGS):
+                case ["ledgers", name, _] if name != ORIGINALS and not name.startswith((LISTINGS, SIDES_PREFIX)):
                     return name not in ledgers or key in orphans
                 case ["checkpoints", version, *_]:
                     return version in models

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from picmill import progress
 from picmill.errors import StoreChanged
 from picmill.store.ledger import encode_table, get_named
-from picmill.store.project import ORIGINALS, Project
+from picmill.store.project import ORIGINALS, SIDES_PREFIX, Project
 from picmill.store.records import State, recipe_object
 
 log = logging.getLogger(__name__)
@@ -53,6 +53,7 @@ def _missing_rows(project: Project, state: State) -> dict[str, str]:
     dataset = state.datasets[-1]
     items = project.items(dataset)
     wanted = {ORIGINALS: {item.original for item in items}, dataset.pictures: {item.picture for item in items}}
+    wanted |= {name: {i.picture for i in items if i.kept} for name in dataset.ledgers if name.startswith(SIDES_PREFIX)}
     lost = {project.ledger(name).folder: ids - {None, *project.ledger(name).rows()} for name, ids in wanted.items()}
     return {folder: f"lacks the rows of {len(ids)} pictures" for folder, ids in lost.items() if ids}
 
@@ -87,6 +88,8 @@ def _unlist(state: State, lost: set[str], no_items: str) -> None:
     state.datasets = [d for d in state.datasets if not lost & {d.glyphs, recipe_object(d.recipe)}]
     for dataset in state.datasets:
         dataset.inputs = None
+        # The next build then reads the sides back from the tables of items.
+        dataset.ledgers = [name for name in dataset.ledgers if not name.startswith(SIDES_PREFIX)]
         if dataset.items in lost:  # the record stays, so that its models still predict
             dataset.items, dataset.notes = no_items, ["Its table of items was damaged, and is lost."]
     state.models = [

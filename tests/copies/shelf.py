@@ -1,37 +1,41 @@
-"""Runs the copies stage on files' bytes, as a build does."""
+"""Finds copies and scenes among files' bytes, as a build does."""
 
 from collections import defaultdict
 from itertools import combinations
 
-from picmill.dataset.copies.stage import find_clusters, sign_batch
+from picmill.dataset.preparing import pictures_ledger, prepare_batch
+from picmill.dataset.relating import Relating
 from picmill.hashing import sha256
-from picmill.images.prepare import Preparer
-from picmill.recipe.pictures import Copies, Pictures
+from picmill.recipe.loading import parse_recipe
 from picmill.store.folder import FolderStore
-from picmill.store.ledger import Ledger, batches
+from picmill.store.ledger import batches
+from picmill.store.project import ORIGINALS, Project
 
 
 class Shelf:
-    def __init__(self, folder):
-        store = FolderStore(str(folder))
-        self.prepared, self.signatures, self.matches = (Ledger(store, name) for name in ("p", "s", "m"))
+    def __init__(self, folder, **sections):
+        self.project = Project(FolderStore(str(folder)), "shelf")
+        self.recipe = parse_recipe({"name": "shelf", "sources": [{"kind": "folder", "path": "."}]} | sections, "shelf")
+        self.prepared = self.project.ledger(pictures_ledger(self.recipe))
+        self.relating = Relating(self.project, pictures_ledger(self.recipe), self.recipe)
+        self.matches = self.project.ledger(self.relating.matches)
 
     def add(self, files):
         """Prepares the files and returns their ids."""
-        prepare = Preparer(Pictures(), None).prepare
-        ids = [sha256(data) for data in files]
-        self.prepared.append(
-            {"id": key, "data": picture.data, "pixels": picture.pixels}
-            for key, data in zip(ids, files, strict=True)
-            for picture in prepare(data)
-        )
+        ids, originals = [sha256(data) for data in files], self.project.ledger(ORIGINALS)
+        originals.append({"id": key, "data": data} for key, data in zip(ids, files, strict=True))
+        for batch in batches(originals.blobs(ids)):
+            prepare_batch(self.project, batch, self.recipe)
         return ids
 
-    def clusters(self, ids, near=True):
-        for batch in batches(self.prepared.blobs(set(ids) - self.signatures.rows().keys())):
-            sign_batch(self.signatures, batch)
-        rows = self.prepared.rows()
-        return find_clusters(self.signatures, self.matches, {key: rows[key] for key in ids}, Copies(near=near))
+    def clusters(self):
+        return self.relating.relations().copies
+
+    def find(self, files):
+        """Each file's cluster, and each file's scene."""
+        ids = self.add(files)
+        found = self.relating.relations()
+        return [found.copies.get(key) for key in ids], [found.scenes.get(key) for key in ids]
 
 
 def pairs(names):

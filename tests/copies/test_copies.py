@@ -28,17 +28,15 @@ def album():
     return [as_jpeg(each, 70) for image, edit in scenes for each in (image, edit(image, chance))]
 
 
-def found(shelf, files, near=True):
-    ids = shelf.add(files)
-    names = shelf.clusters(ids, near)
-    return [names.get(key) for key in ids]
+def found(shelf, files):
+    return shelf.find(files)[0]
 
 
 @pytest.fixture
 def tested(monkeypatch):
     """The pairs that are put to the test."""
-    seen, copies = [], Judge.copies
-    monkeypatch.setattr(Judge, "copies", lambda judge, asked: seen.extend(asked) or copies(judge, asked))
+    seen, copies = [], Judge.verdicts
+    monkeypatch.setattr(Judge, "verdicts", lambda judge, asked: seen.extend(asked) or copies(judge, asked))
     return seen
 
 
@@ -46,9 +44,9 @@ def test_every_edit_is_seen_through(shelf, album):
     assert pairs(found(shelf, album)) == {(place, place + 1) for place in range(0, len(album), 2)}
 
 
-def test_without_near_only_the_same_pixels_are_copies(shelf):
-    image = scene(0)
-    assert pairs(found(shelf, [encoded(image), encoded(image, "BMP"), as_jpeg(image)], near=False)) == {(0, 1)}
+def test_without_near_only_the_same_pixels_are_copies(tmp_path):
+    image, shelf = scene(0), Shelf(tmp_path, copies={"near": False})
+    assert pairs(found(shelf, [encoded(image), encoded(image, "BMP"), as_jpeg(image)])) == {(0, 1)}
 
 
 def test_a_shared_watermark_and_frame_make_no_copies(shelf):
@@ -81,13 +79,13 @@ def test_tiny_and_plain_pictures_are_copies_only_when_nearly_identical(shelf):
     assert pairs(found(shelf, [as_jpeg(stroke(4, "white"), 95), *files])) == {(0, 1)}
 
 
-def test_a_panning_film_does_not_become_one_cluster(shelf):
+def test_a_panning_film_is_one_scene_and_not_one_cluster(shelf):
     wide = Image.new("RGB", (1440, 180))
     for seed in range(6):
         wide.paste(scene(seed), (240 * seed, 0))
-    names = found(shelf, [as_jpeg(wide.crop((left, 0, left + 240, 180))) for left in range(0, 1200, 40)])
-    assert pairs(names)
-    assert max(other - one for one, other in pairs(names)) <= 12
+    names, scenes = shelf.find([as_jpeg(wide.crop((left, 0, left + 240, 180))) for left in range(0, 1200, 40)])
+    assert not pairs(names)
+    assert set(scenes) == {scenes[0]} != {None}
 
 
 def test_very_many_copies_of_one_picture_are_one_cluster(shelf):
@@ -98,28 +96,28 @@ def test_very_many_copies_of_one_picture_are_one_cluster(shelf):
 
 
 def test_steps_give_what_one_build_gives_and_test_no_pair_twice(shelf, tmp_path, album, tested):
-    ids = shelf.add(album)
-    random.Random(0).shuffle(ids)
-    shelf.clusters(ids[:30])
+    files = random.Random(0).sample(album, len(album))
+    shelf.find(files[:30])
     tested.clear()
-    grown = shelf.clusters(ids)
+    later = shelf.add(files[30:])
+    grown = shelf.relating.relations()
     assert tested
-    assert all(set(pair) & set(ids[30:]) for pair in tested)
-    for number, wanted in enumerate((ids, ids[10:])):
-        fresh = Shelf(tmp_path / str(number))
-        fresh.add(album)
-        assert fresh.clusters(wanted) == shelf.clusters(wanted)
+    assert all(set(pair) & set(later) for pair in tested)
+    fresh = Shelf(tmp_path / "fresh")
+    fresh.add(album)
+    assert fresh.relating.relations() == grown
     parts = set(shelf.matches.parts())
-    assert shelf.clusters(ids) == grown
+    assert shelf.relating.relations() == grown
     assert set(shelf.matches.parts()) == parts
 
 
 def test_rows_that_mention_a_forgotten_picture_can_go(shelf, album, tested):
     ids = shelf.add(album)
-    before = shelf.clusters(ids)
+    before = shelf.clusters()
+    shelf.prepared.rewrite(lambda row: row["id"] in ids[:2])
     shelf.matches.rewrite(lambda row: ids[0] in str(row))
     tested.clear()
-    assert shelf.clusters(ids[2:]) == {key: name for key, name in before.items() if key not in ids[:2]}
+    assert shelf.clusters() == {key: name for key, name in before.items() if key not in ids[:2]}
     assert len(tested) < 5
     assert ids[0] not in str(shelf.matches.parts())
 
@@ -128,6 +126,7 @@ def test_signatures_and_overlays_do_not_depend_on_the_processor():
     script = """
 import hashlib
 from picmill.dataset.copies import align, keypoints, overlay
+from picmill.dataset.scenes.looks import describe
 from tests.images.scenes import scene
 digest = hashlib.sha256()
 for seed in range(6):
@@ -135,7 +134,7 @@ for seed in range(6):
     points = [keypoints.sign(image) for image in images]
     fit = align.align(*points)
     both = overlay.overlay(*images, fit, 120)
-    for array in (*points, fit, *both.laid(both.best_nudge())):
+    for array in (describe([scene(seed), *images]), *points, fit, *both.laid(both.best_nudge())):
         digest.update(array.tobytes())
 print(digest.hexdigest())
 """

@@ -1,11 +1,16 @@
+import random
 from collections import Counter, defaultdict
 from copy import deepcopy
 
-from hypothesis import assume, given
+import pytest
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from picmill.dataset.item import Item
+from picmill.dataset.relating import Relations
+from picmill.dataset.sides import rows_of
 from picmill.dataset.splitting import settle
+from picmill.errors import UserError
 from picmill.reasons import Reason
 from picmill.recipe.recipe import Classes, Split
 
@@ -14,11 +19,14 @@ def item(picture, label="a", **fields):
     return Item(id=picture, picture=picture, label=label, source=f"{label}/{picture}", **fields)
 
 
-def settled(items, clusters=None, quality=None, reviews=None, classes=None, **split):
-    items = deepcopy(items)
-    quality = defaultdict(float, quality or {})
-    notes = settle(items, clusters or {}, quality, reviews or {}, classes or Classes(), Split(**split))
-    return items, notes
+def settled(items, clusters=None, quality=None, reviews=None, classes=None, scenes=None, memory=None, **split):
+    """`memory` stands for the store, and is brought up to date."""
+    items, memory = deepcopy(items), {} if memory is None else memory
+    pictures = {i.picture: {"quality": (quality or {}).get(i.picture, 0), "pixels": i.picture} for i in items}
+    relations = Relations(clusters or {}, scenes or {})
+    found = settle(items, relations, pictures, reviews or {}, memory, classes or Classes(), Split(**split))
+    memory |= rows_of(items)
+    return items, found.notes
 
 
 def fates(items, *arguments, **options):
@@ -41,10 +49,13 @@ ITEMS = st.lists(
 CLUSTERS = st.dictionaries(st.sampled_from(PICTURES), st.sampled_from(["c1", "c2", "c3", "c4"]), max_size=12)
 
 
-@given(ITEMS, CLUSTERS, st.sampled_from([None, "random", "year"]), st.randoms())
-def test_no_group_or_cluster_lies_in_two_splits_whatever_the_order(items, clusters, by, chance):
-    result, _ = settled(items, clusters, by=by)
-    for tie in ("group", "cluster", "picture"):
+@given(ITEMS, CLUSTERS, CLUSTERS, st.sampled_from([None, "random", "year"]), st.randoms())
+def test_no_unit_lies_in_two_splits_whatever_the_order(items, clusters, scenes, by, chance):
+    try:
+        result, _ = settled(items, clusters, scenes=scenes, by=by)
+    except UserError:
+        reject()
+    for tie in ("group", "cluster", "picture", "unit"):
         sides = defaultdict(set)
         for each in result:
             if each.kept and getattr(each, tie):
@@ -56,16 +67,109 @@ def test_no_group_or_cluster_lies_in_two_splits_whatever_the_order(items, cluste
         return sorted((each.id, each.label, each.group or "", each.split) for each in items if each.kept)
 
     chance.shuffle(items)
-    assert members(settled(items, clusters, by=by)[0]) == members(result)
+    assert members(settled(items, clusters, scenes=scenes, by=by)[0]) == members(result)
     assert len({member[0] for member in members(result)}) == len(members(result))
 
 
-@given(ITEMS, ITEMS, CLUSTERS)
-def test_growth_never_moves_a_trained_picture_into_the_test_split(earlier, later, clusters):
-    before, _ = settled(earlier, clusters, by="random")
-    assume(any(each.split == "train" for each in before))
-    after, _ = settled(earlier + later, clusters, by="random")
-    assert not any(old.split == "train" and new.split == "test" for old, new in zip(before, after, strict=False))
+@given(st.lists(st.tuples(ITEMS, CLUSTERS, CLUSTERS), min_size=2, max_size=5))
+def test_no_picture_changes_side_however_the_data_and_its_ties_change(history):
+    memory, first = {}, {}
+    for items, clusters, scenes in history:
+        for each in settled(items, clusters, scenes=scenes, memory=memory, by="random")[0]:
+            assert not each.kept or first.setdefault(each.picture, each.split) == each.split
+
+
+@given(st.lists(st.lists(st.integers(1, 30), min_size=2, max_size=8), min_size=1, max_size=6), st.integers(0, 9))
+def test_every_class_with_two_units_is_trained_and_tested_on(classes, seed):
+    items = [
+        item(f"{label}-{group}-{n}", str(label), group=f"{label}-{group}")
+        for label, sizes in enumerate(classes)
+        for group, size in enumerate(sizes)
+        for n in range(size)
+    ]
+    found = {(each.label, each.split) for each in settled(items, seed=seed)[0]}
+    assert found >= {(str(label), side) for label in range(len(classes)) for side in ("train", "test")}
+
+
+def test_people_in_several_classes_leave_no_class_untested():
+    for seed in range(50):
+        chance = random.Random(seed)
+        items = [item(f"{c}{g}", c, group=str(g)) for c in "abcdef" for g in chance.sample(range(12), 3)]
+        found = {(each.label, each.split) for each in settled(items, seed=seed)[0]}
+        assert found >= {(label, side) for label in "abcdef" for side in ("train", "test")}
+
+
+def test_shares_hold_in_each_class_on_small_data_also_when_it_comes_one_picture_at_a_time():
+    items, memory = [item(f"{label}{n}", label) for n in range(10) for label in "abc"], {}
+    steps = [settled(items[: count + 1], memory=memory)[0] for count in range(len(items))]
+    for result in (settled(items)[0], steps[-1]):
+        counts = Counter((each.label, each.split) for each in result)
+        assert [[counts[label, side] for side in ("train", "val", "test")] for label in "abc"] == [[7, 1, 2]] * 3
+
+
+def test_a_class_that_is_one_group_is_trained_on():
+    items = [item(f"a{n}") for n in range(20)] + [item(f"b{n}", "b", group="shoot") for n in range(5)]
+    assert all(set(fates(items, seed=seed)[20:]) == {"train"} for seed in range(20))
+
+
+def films(count, frames, label="a", **fields):
+    items = [item(f"{label}{film}-{frame}", label, **fields) for film in range(count) for frame in range(frames)]
+    return items, {each.picture: each.picture.partition("-")[0] for each in items}
+
+
+def test_a_class_that_is_one_scene_is_split_inside_until_the_scene_is_a_lesser_part_of_it():
+    (items, scenes), memory = films(4, 20), {}
+    alone = fates(items[:20], scenes=scenes, memory=memory)
+    assert Counter(alone) == {"train": 14, "val": 2, "test": 4}
+    assert fates(items[:25], scenes=scenes, memory=memory)[:20] == alone
+    closed = fates(items, scenes=scenes, memory=memory)
+    assert closed[:20] == ["test" if side == "test" else "leak" for side in alone]
+
+
+def test_a_long_scene_beside_other_pictures_stays_whole():
+    items, scenes = films(1, 3000)
+    found = fates(items + [item(f"p{n}") for n in range(12)], scenes=scenes)
+    assert set(found[:3000]) == {"train"} and "test" in found
+
+
+def test_a_scene_joins_two_groups_but_a_chance_likeness_or_a_studio_does_not():
+    items = [item(f"{group}-{n}", group=str(group)) for group in range(10) for n in range(20)]
+
+    def units(scene):
+        return len({each.unit for each in settled(items, scenes=dict.fromkeys(scene, "s"))[0]})
+
+    assert units([f"{group}-{n}" for group in (0, 1) for n in range(10)]) == 9
+    assert units(["0-0", "1-0"]) == 10
+    assert units([f"{group}-{n}" for group in range(7) for n in range(20)]) == 10
+
+
+def test_a_given_split_that_leaks_loses_the_relatives_or_stops_the_build():
+    items, scenes = films(10, 4, given_split="train")
+    for each in items[:16:4]:
+        each.given_split = "test"
+    assert Counter(fates(items, scenes=scenes, val=0)) == {"test": 4, "leak": 12, "train": 24}
+    for each in items[::4][:9]:
+        each.given_split = "test"
+    with pytest.raises(UserError, match=r"leaks: 27 of its 31 .*split: \{by: random\}"):
+        settled(items, scenes=scenes, val=0)
+    assert "leak" not in fates(items, scenes=scenes, by="random")
+
+
+def test_a_newcomer_takes_the_side_of_a_relative_that_has_left():
+    (items, scenes), memory = films(10, 2), {}
+    before = fates(items[::2], scenes=scenes, memory=memory)
+    assert fates(items[1::2], scenes=scenes, memory=memory, seed=5) == before != fates(items[1::2], seed=5)
+
+
+def test_edits_that_make_the_class_throughout_are_kept_on_one_side():
+    items = [item(f"{n}-{turn}", turn) for n in range(20) for turn in ("0", "90", "180", "270")]
+    family = {each.picture: each.picture.partition("-")[0] for each in items}
+    result, notes = settled([*items, item("0-small", "0")], family | {"0-small": "0"}, scenes=family)
+    assert [each.reason for each in result] == [None] * 80 + ["duplicate"]
+    assert all(len({each.split for each in result[at : at + 4]}) == 1 for at in range(0, 80, 4))
+    assert "classes are edits" in notes[0]
+    rare = dict.fromkeys(("1-0", "1-90"), "1")
+    assert fates(items, rare).count("label_conflict") == 2
 
 
 def test_the_default_shares_are_70_10_20():

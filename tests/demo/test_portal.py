@@ -44,7 +44,7 @@ def test_faces_are_found_and_only_the_planted_copies_are_merged(tmp_path):
     assert len(crops) > 0.9 * len(files)
     shelf = Shelf(tmp_path)
     ids = shelf.add(list(crops.values()))
-    names = shelf.clusters(ids)
+    names = shelf.clusters()
     planted = pairs([path.replace("/1/3.jpg", "/1/1.jpg") for path in crops])
     assert planted
     assert pairs([names.get(key, key) for key in ids]) == planted

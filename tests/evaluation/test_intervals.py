@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from picmill.evaluation.intervals import accuracy_interval, paired_interval
+from picmill.evaluation.intervals import accuracy_interval, balanced_interval, paired_interval
 from picmill.evaluation.scores import score
 from tests.evaluation.made import answering
 
@@ -81,3 +81,18 @@ def test_no_signal_is_rarely_above_baseline(count, classes):
 
 def test_real_signal_is_above_baseline():
     assert share_above_baseline(30, 10, signal=0.6, runs=100) >= 0.95
+
+
+@pytest.mark.parametrize("sizes", [(160, 2), (300, 30, 8), (40, 20, 10, 5, 3, 1), (2, 1) * 30, (12, 5) * 15])
+def test_the_balanced_interval_covers_the_truth_and_seldom_credits_a_guess(sizes):
+    chance, truth = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    units, covered, credited = np.arange(len(truth)), [], []
+    for _ in range(300):
+        recalls = chance.beta(*chance.choice([(1, 1), (9, 1), (30, 30)]), len(sizes))
+        low, high = balanced_interval(chance.random(len(truth)) < recalls[truth], units, truth)
+        covered.append(low <= recalls.mean() <= high)
+        guesses = chance.choice(len(sizes), len(truth), p=chance.dirichlet(np.array(sizes) / max(sizes) * 3 + 0.1))
+        credited.append(balanced_interval(guesses == truth, units, truth)[0] > 1 / len(sizes))
+    print(f"classes of {sizes[:6]}: covered {np.mean(covered):.1%}, guess credited {np.mean(credited):.1%}")
+    assert np.mean(covered) >= 0.93
+    assert np.mean(credited) <= 0.05

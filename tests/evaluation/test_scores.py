@@ -82,7 +82,7 @@ def test_scores_by_year_and_source_name_no_picture_or_person():
 def test_the_same_answers_mean_less_from_few_people():
     labels, guesses = "a" * 120 + "b" * 120, "a" * 160 + "b" * 80
     assert score(answering(labels, guesses)).verdict == "above_baseline"
-    grouped = score(answering(labels, guesses, units=np.arange(240) // 40), caveats=["Mind this."])
+    grouped = score(answering(labels, guesses, units=np.arange(240) // 40), caveats={"kind": "Mind this."})
     assert grouped.verdict == "inconclusive"
     assert "240 test pictures in 6 independent groups" in grouped.sentence
     assert grouped.sentence.endswith("gets 50.0%. Mind this.")
@@ -95,6 +95,16 @@ def test_a_narrow_lead_over_an_uncertain_baseline_is_inconclusive():
     scores = score(answering(labels.tolist(), guesses.tolist(), people))
     assert (round(scores.accuracy, 3), scores.baseline, scores.verdict) == (0.179, 0.1, "inconclusive")
     assert scores.interval[0] > scores.baseline and "uncertain too" in scores.sentence
+
+
+def test_unequal_classes_are_weighed_alike():
+    labels = "a" * 800 + "b" * 50
+    finds, misses = (score(answering(labels, "b" * 8 + "a" * 792 + "b" * n + "a" * (50 - n))) for n in (42, 1))
+    assert (finds.verdict, misses.verdict) == ("above_baseline", "inconclusive")
+    assert finds.headline.accuracy == pytest.approx((0.99 + 0.84) / 2) and finds.headline.baseline == 0.5
+    assert finds.accuracy == pytest.approx(834 / 850) and "91.5% right with the unequal classes" in finds.sentence
+    few = "a" * 160 + "bb"
+    assert [score(answering(few, each)).verdict for each in (few, "a" * 162)] == ["above_baseline", "inconclusive"]
 
 
 def test_a_perfect_score_on_eight_people_is_enough():

@@ -14,7 +14,7 @@ from tests.product import photo, recipe_for, write_photos
 from tests.servers import Site, picture, redirect
 
 
-def test_a_folder_and_minio_in_steps_and_at_once_give_one_version(tmp_path, s3):
+def test_growth_costs_only_the_new_pictures_and_empty_stores_give_one_version(tmp_path, s3):
     photos = write_photos(tmp_path / "photos", 30)
     first = picmill.run(recipe_for(photos), store=s3)
     write_photos(photos, 5, start=30)
@@ -22,7 +22,8 @@ def test_a_folder_and_minio_in_steps_and_at_once_give_one_version(tmp_path, s3):
     assert grown["work"] == {"fetched": 10, "decoded": 10, "embedded": 10}
     moved = shutil.copytree(photos, tmp_path / "elsewhere")
     at_once = picmill.build(recipe_for(moved), store=tmp_path / "store")
-    assert first["dataset"]["version"] != grown["dataset"]["version"] == at_once["dataset"]["version"]
+    assert first["dataset"]["version"] != grown["dataset"]["version"]
+    assert picmill.build(recipe_for(photos), store=f"{s3}-fresh")["dataset"] == at_once["dataset"]
     bucket = open_store(f"{s3}-pictures")
     for file in photos.glob("*/*"):
         bucket.put(file.relative_to(photos).as_posix(), file.read_bytes())

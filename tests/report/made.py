@@ -81,7 +81,7 @@ def content(classes=AWKWARD, count=630, signal=2.5, **changes):
         Predictions(test, classes, softmax(2 * (truth * strength + random.normal(size=truth.shape)), axis=1))
         for strength in (signal, 1.5)
     )
-    scores = score(new, caveats=[f"Trained on but not tested: {classes[0]}."])
+    scores = score(new, caveats={"few_test_pictures": f"Trained on but not tested: {classes[0]}."})
     made = Content(
         name="contest",
         dataset_version=fingerprint("data"),
@@ -106,6 +106,7 @@ def content(classes=AWKWARD, count=630, signal=2.5, **changes):
         settings={"name": "contest", "classes": {"include": classes}},
         versions={"picmill": "0.1.0", "keras": "3.15.1"},
         notes=[f"A note about {classes[0]}."],
+        scenes=True,
         faces=True,
         generated=False,
         previous=(fingerprint("old"), score(old)),

@@ -9,33 +9,50 @@ import numpy as np
 from PIL import Image
 
 from picmill.dataset.copies.align import align
-from picmill.dataset.copies.clusters import Pair
-from picmill.dataset.copies.compare import same_detail, same_frame
+from picmill.dataset.copies.clusters import Pair, Verdict
+from picmill.dataset.copies.compare import Gap, gap, same_detail, same_frame, same_moment
 from picmill.dataset.copies.keypoints import sign
+from picmill.dataset.scenes.looks import describe
 
 # Pictures are handled in parallel, which is faster than dividing each among the cores.
 cv2.setNumThreads(1)
 
-# A pair, where one would lie in the other, and whether the two look the same as wholes.
-Suspect = tuple[Pair, np.ndarray | None, bool]
+# A pair, where one would lie in the other, whether the two look the same as wholes, and whether they are retakes.
+Suspect = tuple[Pair, np.ndarray | None, bool, bool]
+
+_SMALL = (48, 48)
 
 
 def sign_all(pictures: Sequence[bytes]) -> list[bytes]:
-    return [sign(_grey(data)).tobytes() for data in pictures]
+    """Each picture's look, followed by its points."""
+    looks = describe([Image.open(io.BytesIO(data)) for data in pictures])
+    return [look.tobytes() + sign(_grey(data)).tobytes() for look, data in zip(looks, pictures, strict=True)]
 
 
 def align_all(pairs: Sequence[Pair], points: Mapping[str, np.ndarray]) -> list[np.ndarray | None]:
     return [align(points[one], points[other]) for one, other in pairs]
 
 
-def confirm_all(suspects: Sequence[Suspect], pictures: Mapping[str, bytes]) -> list[bool]:
+def confirm_all(suspects: Sequence[Suspect], pictures: Mapping[str, bytes]) -> list[Verdict]:
     grey = cache(lambda key: _grey(pictures[key]))
     colour = cache(lambda key: Image.open(io.BytesIO(pictures[key])))
-    return [
-        (fit is not None and same_detail(grey(one), grey(other), fit))
-        or (alike and same_frame(colour(one), colour(other)))
-        for (one, other), fit, alike in suspects
-    ]
+
+    def verdict(pair: Pair, fit: np.ndarray | None, alike: bool, retaken: bool) -> Verdict:
+        one, other = pair
+        if fit is not None and same_detail(grey(one), grey(other), fit):
+            return Verdict.SHOT if retaken and not same_moment(grey(one), grey(other), fit) else Verdict.COPY
+        return Verdict.COPY if alike and same_frame(colour(one), colour(other)) else Verdict.UNLIKE
+
+    return [verdict(*suspect) for suspect in suspects]
+
+
+def reduce_all(pictures: Sequence[bytes]) -> list[np.ndarray]:
+    return [np.asarray(_grey(data).resize(_SMALL, Image.Resampling.BILINEAR)).ravel() for data in pictures]
+
+
+def gaps_of_all(pairs: Sequence[Pair], pictures: Mapping[str, bytes]) -> list[Gap]:
+    colour = cache(lambda key: Image.open(io.BytesIO(pictures[key])).convert("RGB"))
+    return [gap(colour(one), colour(other)) for one, other in pairs]
 
 
 def _grey(data: bytes) -> Image.Image:

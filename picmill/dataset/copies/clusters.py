@@ -2,8 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
 
 Pair = tuple[str, str]  # the smaller id first
+
+
+class Verdict(Enum):
+    UNLIKE = "unlike"
+    COPY = "copies"
+    SHOT = "shots"  # another shot of the same thing
 
 
 def gather(links: Iterable[Pair], copies: Callable[[Sequence[Pair]], set[Pair]]) -> list[list[str]]:

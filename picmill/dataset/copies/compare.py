@@ -1,6 +1,7 @@
 """The second test: do two pictures, laid over each other, show the same detail?"""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,6 +22,21 @@ SUBJECT = 4  # a disagreeing block of this many cells a side is another subject,
 _GRID = 12
 _FLAT = 0.3  # the variance of detail below which a cell shows only compression noise
 _PLAIN_SIDE = 64
+RETAKE_ALIKE = 0.925  # in the middle cell
+
+
+class Gap(NamedTuple):
+    """The levels by which small patches of two pictures differ, at the size of the smaller."""
+
+    mean: float
+    largest: int
+
+
+def gap(first: Image.Image, second: Image.Image) -> Gap:
+    size = min(first.width, second.width), min(first.height, second.height)
+    one, other = (cv2.blur(np.asarray(each.resize(size, Image.Resampling.BICUBIC)), (4, 4)) for each in (first, second))
+    difference = cv2.absdiff(one, other)
+    return Gap(sum(cv2.sumElems(difference)) / difference.size, int(difference.max()))
 
 
 def same_frame(first: Image.Image, second: Image.Image) -> bool:
@@ -56,6 +72,14 @@ def same_detail(first: Image.Image, second: Image.Image, fit: np.ndarray) -> boo
     return _Look(coarse).agrees(COARSE_ALIKE, nudge) or one.agrees(FINE_ALIKE, nudge)
 
 
+def same_moment(first: Image.Image, second: Image.Image, fit: np.ndarray) -> bool:
+    """For retakes with the same detail. Saved alike, copies agree more closely than two frames of a film do."""
+    fine = overlay(first, second, fit, FINE_SIDE)
+    assert fine is not None
+    one = _Look(fine)
+    return one.closeness() > RETAKE_ALIKE or one.closeness(fine.best_nudge()) > RETAKE_ALIKE
+
+
 class _Look:
     """An overlay, judged cell by cell."""
 
@@ -68,10 +92,20 @@ class _Look:
         """Whether it is a few strokes on a plain ground, which chance alone can make much alike."""
         return bool((self._strength > _FLAT / 8).mean() < SPARSE)
 
-    def agrees(self, alike: float, nudge: np.ndarray = STILL) -> bool:
+    def _products(self, nudge: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """By cell: the strength of the one's detail and of the other's, their product, and the share covered."""
         other, covered = self._overlay.laid(nudge)
         a, b = self._detail, _detail(other)
-        aa, bb, ab, cover = self._strength, _cell_means(b * b), _cell_means(a * b), _cell_means(covered)
+        return self._strength, _cell_means(b * b), _cell_means(a * b), _cell_means(covered)
+
+    def closeness(self, nudge: np.ndarray = STILL) -> float:
+        """The median correlation of the cells with detail."""
+        aa, bb, ab, cover = self._products(nudge)
+        cells = (cover > 0.9) & (np.minimum(aa, bb) > _FLAT / 8)
+        return float(np.median(ab[cells] / np.sqrt(aa * bb)[cells])) if cells.any() else 0.0
+
+    def agrees(self, alike: float, nudge: np.ndarray = STILL) -> bool:
+        aa, bb, ab, cover = self._products(nudge)
         inside = cover > 0.9
         weaker, stronger = np.minimum(aa, bb), np.maximum(aa, bb)
         agree = inside & (weaker > _FLAT / 8) & (ab > alike * np.sqrt(aa * bb))

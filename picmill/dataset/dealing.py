@@ -1,0 +1,61 @@
+"""Dealing new units to the sides, so that each class nears its shares."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from picmill.dataset.item import Side
+from picmill.hashing import fraction
+
+Pictures = Counter[str]  # by class
+
+
+def deal(
+    new: Mapping[str, Pictures], placed: Mapping[Side, Pictures], shares: Mapping[Side, float], seed: int
+) -> dict[str, Side]:
+    """A side for each new unit, given what the sides hold already. Only the sides in `shares` are dealt to."""
+    held = {side: Counter(placed.get(side, {})) for side in shares}
+    totals: Pictures = Counter()
+    for pictures in (*new.values(), *held.values()):
+        totals.update(pictures)
+
+    def strain(pictures: Pictures, side: Side) -> float:
+        """The rise in chi-square. As in Sainte-Laguë's method for seats, the sides then fill in step."""
+        rise = sum(count * (2 * held[side][label] + count) / totals[label] for label, count in sorted(pictures.items()))
+        return rise / shares[side]
+
+    sides: dict[str, Side] = {}
+    # Large units go first, and the small ones even out what they leave.
+    for unit in sorted(new, key=lambda unit: (-new[unit].total().bit_length(), fraction(seed, unit))):
+        sides[unit] = side = min(shares, key=lambda side: strain(new[unit], side))
+        held[side].update(new[unit])
+    _cover(new, sides, held)
+    return sides
+
+
+def _cover(new: Mapping[str, Pictures], sides: dict[str, Side], held: dict[Side, Pictures]) -> None:
+    """Move new units, the smallest first, until every class that can be is trained on and tested."""
+    units_of = defaultdict(list)
+    for unit in reversed(sides):
+        for label in new[unit]:
+            units_of[label].append(unit)
+
+    def gaps(unit: str) -> list[int]:
+        return [sum(not held[side][label] for label in new[unit]) for side in needed]
+
+    def move(unit: str, side: Side) -> None:
+        held[sides[unit]].subtract(new[unit])
+        held[side].update(new[unit])
+        sides[unit] = side
+
+    def mended(label: str, side: Side) -> bool:
+        for unit in units_of[label]:
+            before, home = gaps(unit), sides[unit]
+            move(unit, side)
+            if gaps(unit) < before:  # a class that is not trained on counts for more than any that are not tested
+                return True
+            move(unit, home)
+        return False
+
+    needed = [side for side in held if side != "val"]
+    while sum(mended(label, side) for side in needed for label in sorted(units_of) if not held[side][label]):
+        pass

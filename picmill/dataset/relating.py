@@ -1,0 +1,124 @@
+"""The stage that signs each picture once, and then finds the copies and the scenes among all of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from picmill.dataset.copies.clusters import Pair, Verdict, connected, gather, neighbours
+from picmill.hashing import fingerprint
+from picmill.reasons import Reason
+from picmill.recipe.recipe import Recipe
+from picmill.store.ledger import Batch, Ledger, Row, Spool, batches
+from picmill.store.project import Project
+from picmill.workers import in_chunks
+
+VERSION = 3
+
+
+@dataclass(frozen=True)
+class Relations:
+    """Each picture that has a relative, with the smallest id among them. A scene holds its pictures' copies too."""
+
+    copies: dict[str, str] = field(default_factory=dict)
+    scenes: dict[str, str] = field(default_factory=dict)
+
+
+class Relating:
+    """For the pictures that one recipe prepared. Those that have left the sources count too: they may come back."""
+
+    def __init__(self, project: Project, pictures: str, recipe: Recipe) -> None:
+        settings = fingerprint(pictures, VERSION)
+        self.signatures, self.matches = f"signatures-{settings}", f"matches-{settings}"
+        self._project, self._pictures = project, project.ledger(pictures)
+        self._near, self._scenes = recipe.copies.near, recipe.split.scenes
+
+    def _comparable(self) -> dict[str, Row]:
+        """Blank pictures all look alike."""
+        return {key: row for key, row in self._pictures.rows().items() if row["blob"] and row["reason"] != Reason.BLANK}
+
+    def unsigned(self) -> set[str]:
+        if not (self._near or self._scenes):
+            return set()
+        return self._comparable().keys() - self._project.ledger(self.signatures).rows()
+
+    def relations(self) -> Relations:
+        """Only the set of pictures decides the answer. Without `copies.near`, edited copies are of one scene."""
+        signatures, matches = self._project.ledger(self.signatures), self._project.ledger(self.matches)
+        for batch in batches(self._pictures.blobs(self.unsigned())):
+            sign_batch(signatures, batch)
+        pictures, by_pixels = self._comparable(), defaultdict(list)
+        for key in sorted(pictures):
+            by_pixels[pictures[key]["pixels"]].append(key)
+        twins = {keys[0]: keys for keys in by_pixels.values()}
+        found = Relations()
+        if (self._near or self._scenes) and len(twins) > 1:
+            found = _remembered(signatures, matches, {key: pictures[key] for key in twins})
+
+        def spread(names: Mapping[str, str]) -> dict[str, str]:
+            shared = {first: keys for first, keys in twins.items() if len(keys) > 1 or first in names}
+            return {key: names.get(first, first) for first, keys in shared.items() for key in keys}
+
+        return Relations(spread(found.copies if self._near else {}), spread(found.scenes) if self._scenes else {})
+
+
+def sign_batch(ledger: Ledger, batch: Batch) -> None:
+    from picmill.dataset.copies.chunks import sign_all
+
+    pictures = dict(batch.read(ledger.store))
+    signed = in_chunks(sign_all, list(pictures.values()), 32)
+    ledger.append({"id": key, "data": data} for key, data in zip(pictures, signed, strict=True))
+
+
+def _remembered(signatures: Ledger, matches: Ledger, pictures: Mapping[str, Row]) -> Relations:
+    """`matches` holds a row of verdicts for each picture, and a row with the answer for each set of pictures.
+
+    Any row may vanish: what it held is worked out again.
+    """
+    rows = matches.rows()
+    question = f"relations-{fingerprint(sorted(pictures))}"
+    if answer := rows.get(question):
+        copies, scenes = (dict(zip(answer[of], answer[f"{of}_names"], strict=True)) for of in ("copied", "scenes"))
+        return Relations(copies, scenes)
+    verdicts: dict[str, dict[str, Verdict]] = defaultdict(dict)
+    for key in pictures.keys() & rows.keys():
+        verdicts[key] = {other: verdict for verdict in Verdict for other in rows[key][verdict.value]}
+    before = {key: len(known) for key, known in verdicts.items()}
+    found = _work_out(signatures, pictures, verdicts)
+    answer = {"id": question}
+    for of, names in (("copied", found.copies), ("scenes", found.scenes)):
+        answer |= {of: list(names), f"{of}_names": list(names.values())}
+    changed = sorted(key for key, known in verdicts.items() if len(known) > before.get(key, 0))
+    matches.append([*(_row(key, verdicts[key]) for key in changed), answer])
+    return found
+
+
+def _work_out(signatures: Ledger, pictures: Mapping[str, Row], verdicts: dict[str, dict[str, Verdict]]) -> Relations:
+    from picmill.dataset.copies import lookalikes
+    from picmill.dataset.copies.pairs import Judge
+    from picmill.dataset.scenes.linking import find_scenes
+
+    judge = Judge(signatures.store, signatures.blobs(pictures), pictures)
+
+    def copies(pairs: Sequence[Pair]) -> set[Pair]:
+        untested = [(one, other) for one, other in pairs if other not in verdicts[one]]
+        for (one, other), verdict in judge.verdicts(untested).items():
+            verdicts[one][other] = verdict
+        return {(one, other) for one, other in pairs if verdicts[one][other] is Verdict.COPY}
+
+    candidates = judge.candidates()
+    edited = copies(candidates)
+    alike = {(one, other) for one, other in candidates if verdicts[one][other] is not Verdict.UNLIKE}
+    scenes = find_scenes(judge.looks, pictures, connected(neighbours(alike)))
+    crowds = lookalikes.crowds(scenes, alike, pictures, judge.looks)
+    crowded = {key: pictures[key]["blob"] for family in crowds for key in family}
+    clusters = gather((pair for pair in edited if pair[0] not in crowded), copies)
+    same = lookalikes.true_copies(crowds, pictures, Spool(signatures.store, crowded))
+    return Relations(_named([*clusters, *connected(neighbours(same))]), _named(scenes))
+
+
+def _named(sets: Iterable[Iterable[str]]) -> dict[str, str]:
+    return {key: members[0] for members in sorted(map(sorted, sets)) for key in members}
+
+
+def _row(key: str, verdicts: dict[str, Verdict]) -> Row:
+    return {"id": key} | {kind.value: [other for other in verdicts if verdicts[other] is kind] for kind in Verdict}

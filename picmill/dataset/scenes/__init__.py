@@ -1,0 +1,1 @@
+"""Finding the pictures that show one thing or moment."""
