@@ -103,17 +103,18 @@ def _work_out(signatures: Ledger, pictures: Mapping[str, Row], verdicts: dict[st
         untested = [(one, other) for one, other in pairs if other not in verdicts[one]]
         for (one, other), verdict in judge.verdicts(untested).items():
             verdicts[one][other] = verdict
-        return {(one, other) for one, other in pairs if verdicts[one][other] is Verdict.COPY}
+        return {(one, other) for one, other in pairs if verdicts[one][other] in (Verdict.COPY, Verdict.EITHER)}
 
     candidates = judge.candidates()
     edited = copies(candidates)
-    alike = {(one, other) for one, other in candidates if verdicts[one][other] is not Verdict.UNLIKE}
-    scenes = find_scenes(judge.looks, pictures, connected(neighbours(alike)))
-    crowds = lookalikes.crowds(scenes, alike, pictures, judge.looks)
-    crowded = {key: pictures[key]["blob"] for family in crowds for key in family}
-    clusters = gather((pair for pair in edited if pair[0] not in crowded), copies)
-    same = lookalikes.true_copies(crowds, pictures, Spool(signatures.store, crowded))
-    return Relations(_named([*clusters, *connected(neighbours(same))]), _named(scenes))
+    alike = {(one, other): found for one, other in candidates if (found := verdicts[one][other]) is not Verdict.UNLIKE}
+    scenes = find_scenes(judge.looks, pictures, connected(neighbours(alike)), judge.closeness)
+    crowds, lookalike = lookalikes.sift(scenes, alike, pictures, judge.looks)
+    clusters = gather((pair for pair in edited if lookalike.isdisjoint(pair)), copies)
+    data = Spool(signatures.store, {key: pictures[key]["blob"] for crowd in crowds for key in crowd})
+    same = lookalikes.true_copies(crowds, pictures, data)
+    same.update((first, key) for first, *others in clusters for key in others)
+    return Relations(_named(connected(neighbours(same))), _named(scenes))
 
 
 def _named(sets: Iterable[Iterable[str]]) -> dict[str, str]:

@@ -10,8 +10,8 @@ from picmill.reasons import Reason
 
 # An edit is what is to be learnt when this share of a class, and this many photos, are also in another class, edited.
 EDITED_SHARE, EDITED_PHOTOS = 0.4, 5
-# A scene ties a further group only through this share of the group, or this many pictures. Otherwise rare chance
-# likenesses would join all large groups into one.
+# A scene ties a further group only through two pictures that are this share of it, or through this many pictures.
+# Otherwise rare chance likenesses would join the groups into one.
 GROUP_SHARE, GROUP_PICTURES = 0.2, 5
 # A class is one scene even with lone pictures beside it, if they are too few to test on.
 STRAY_SHARE, STRAY_PICTURES = 0.1, 10
@@ -65,7 +65,8 @@ def name_scenes(items: list[Item], scenes: Mapping[str, str]) -> None:
             found[scenes[item.picture or ""]].append(item)
     for members in found.values():
         counts = Counter(group for group, _ in {(item.group, photo(item)) for item in members} if group is not None)
-        tied = {group for group, count in counts.items() if count >= min(GROUP_PICTURES, GROUP_SHARE * sizes[group])}
+        needed = {group: min(GROUP_PICTURES, sizes[group], max(2, GROUP_SHARE * sizes[group])) for group in counts}
+        tied = {group for group in counts if counts[group] >= needed[group]}
         tied = tied or set(sorted(counts, key=lambda group: (-counts[group], group))[:1])
         # What many groups share is a studio, not a moment.
         members = [

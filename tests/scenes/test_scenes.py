@@ -5,6 +5,8 @@ import pytest
 from PIL import ImageDraw
 
 from picmill.dataset.scenes import nearest
+from picmill.demo import drawing
+from picmill.demo.portal import UNIVERSITIES
 from tests.copies.edits import as_jpeg
 from tests.copies.shelf import Shelf, pairs, precision_and_recall
 from tests.images.scenes import encoded, scene
@@ -52,6 +54,13 @@ def test_scenes_do_not_chain_through_a_watermark_a_backdrop_or_a_class(tmp_path)
         for count in (20, 120):
             _, scenes = Shelf(tmp_path / f"{id(make)}-{count}").find([as_jpeg(make(seed)) for seed in range(count)])
             assert largest(scenes) <= 3
+
+
+@pytest.mark.parametrize("count", [60, 200])
+def test_many_things_of_a_few_kinds_are_not_a_few_scenes(shelf, count):
+    chance, hair = random.Random(0), list(UNIVERSITIES.values())
+    faces = [drawing.photo(chance, [drawing.new_look(chance, hair[n % 3])]) for n in range(count)]
+    assert largest(shelf.find([as_jpeg(face) for face in faces])[1]) < 15
 
 
 def test_a_recipe_can_turn_scenes_off(tmp_path):

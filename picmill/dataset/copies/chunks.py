@@ -10,7 +10,7 @@ from PIL import Image
 
 from picmill.dataset.copies.align import align
 from picmill.dataset.copies.clusters import Pair, Verdict
-from picmill.dataset.copies.compare import Gap, gap, same_detail, same_frame, same_moment
+from picmill.dataset.copies.compare import Gap, closeness, gap, same_detail, same_frame, same_moment
 from picmill.dataset.copies.keypoints import sign
 from picmill.dataset.scenes.looks import describe
 
@@ -40,10 +40,24 @@ def confirm_all(suspects: Sequence[Suspect], pictures: Mapping[str, bytes]) -> l
     def verdict(pair: Pair, fit: np.ndarray | None, alike: bool, retaken: bool) -> Verdict:
         one, other = pair
         if fit is not None and same_detail(grey(one), grey(other), fit):
-            return Verdict.SHOT if retaken and not same_moment(grey(one), grey(other), fit) else Verdict.COPY
-        return Verdict.COPY if alike and same_frame(colour(one), colour(other)) else Verdict.UNLIKE
+            if retaken and fit[0, 0] * fit[1, 1] > fit[0, 1] * fit[1, 0]:  # no camera mirrors every other shot
+                return Verdict.EITHER if same_moment(grey(one), grey(other), fit) else Verdict.SHOT
+            return Verdict.COPY
+        if alike and same_frame(colour(one), colour(other)):
+            return Verdict.EITHER if retaken else Verdict.COPY
+        return Verdict.UNLIKE
 
     return [verdict(*suspect) for suspect in suspects]
+
+
+def closeness_of_all(
+    pairs: Sequence[Pair], fits: Sequence[np.ndarray | None], pictures: Mapping[str, bytes]
+) -> list[float]:
+    """A pair that cannot be aligned is laid frame on frame."""
+    return [
+        closeness(_grey(pictures[one]), _grey(pictures[other]), np.eye(2, 3) if fit is None else fit)
+        for (one, other), fit in zip(pairs, fits, strict=True)
+    ]
 
 
 def reduce_all(pictures: Sequence[bytes]) -> list[np.ndarray]:

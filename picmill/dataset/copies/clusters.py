@@ -11,6 +11,7 @@ class Verdict(Enum):
     UNLIKE = "unlike"
     COPY = "copies"
     SHOT = "shots"  # another shot of the same thing
+    EITHER = "either"  # a copy, unless such pairs are the way of the data
 
 
 def gather(links: Iterable[Pair], copies: Callable[[Sequence[Pair]], set[Pair]]) -> list[list[str]]:

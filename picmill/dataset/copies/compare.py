@@ -22,7 +22,7 @@ SUBJECT = 4  # a disagreeing block of this many cells a side is another subject,
 _GRID = 12
 _FLAT = 0.3  # the variance of detail below which a cell shows only compression noise
 _PLAIN_SIDE = 64
-RETAKE_ALIKE = 0.925  # in the middle cell
+RETAKE_ALIKE = 0.925  # saved alike, copies are closer than this, and two frames of a film seldom are
 
 
 class Gap(NamedTuple):
@@ -72,12 +72,18 @@ def same_detail(first: Image.Image, second: Image.Image, fit: np.ndarray) -> boo
     return _Look(coarse).agrees(COARSE_ALIKE, nudge) or one.agrees(FINE_ALIKE, nudge)
 
 
+def closeness(first: Image.Image, second: Image.Image, fit: np.ndarray) -> float:
+    """The correlation of two grey pictures' detail in the median cell, where `fit` lays one over the other."""
+    fine = overlay(first, second, fit, FINE_SIDE)
+    return _Look(fine).closeness(STILL) if fine else 0.0
+
+
 def same_moment(first: Image.Image, second: Image.Image, fit: np.ndarray) -> bool:
-    """For retakes with the same detail. Saved alike, copies agree more closely than two frames of a film do."""
+    """For retakes that have the same detail."""
     fine = overlay(first, second, fit, FINE_SIDE)
     assert fine is not None
     one = _Look(fine)
-    return one.closeness() > RETAKE_ALIKE or one.closeness(fine.best_nudge()) > RETAKE_ALIKE
+    return one.closeness(STILL) > RETAKE_ALIKE or one.closeness(fine.best_nudge()) > RETAKE_ALIKE
 
 
 class _Look:
@@ -98,8 +104,7 @@ class _Look:
         a, b = self._detail, _detail(other)
         return self._strength, _cell_means(b * b), _cell_means(a * b), _cell_means(covered)
 
-    def closeness(self, nudge: np.ndarray = STILL) -> float:
-        """The median correlation of the cells with detail."""
+    def closeness(self, nudge: np.ndarray) -> float:
         aa, bb, ab, cover = self._products(nudge)
         cells = (cover > 0.9) & (np.minimum(aa, bb) > _FLAT / 8)
         return float(np.median(ab[cells] / np.sqrt(aa * bb)[cells])) if cells.any() else 0.0

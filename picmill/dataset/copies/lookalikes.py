@@ -5,12 +5,12 @@ keeps can tell the two apart.
 """
 
 import statistics
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from picmill.dataset.copies import chunks
-from picmill.dataset.copies.clusters import Pair
+from picmill.dataset.copies.clusters import Pair, Verdict, connected, neighbours
 from picmill.dataset.copies.compare import Gap
 from picmill.dataset.scenes import nearest
 from picmill.dataset.scenes.looks import distances
@@ -24,6 +24,7 @@ RETAKE_AREA, RETAKE_SHAPE = 1.25, 1.1  # the larger over the smaller
 CROWD_RETAKES = 8  # this many retakes,
 CROWD_SIZE = 100  # or this many members,
 CROWD_SHARE, CROWD_FEWEST = 0.1, 20  # or this share of the data, and no fewer members than this.
+FILMED_SHARE = 0.3  # where this much of the data is in scenes, any retake is another shot
 RESIZED_GAP = 40  # the most by which resizing and compression change a patch
 RESAVED_GAP = Gap(mean=0.2, largest=10)  # and saving again at the same size and quality
 _RIVALS = 4
@@ -36,19 +37,28 @@ def retakes(pairs: Sequence[Pair], pictures: Mapping[str, Row], looks: Mapping[s
     return {pair for pair in pairs if distances(looks[pair[0]], looks[pair[1]])[0] < RETAKE_DISTANCE}
 
 
-def crowds(
-    scenes: Iterable[list[str]], links: set[Pair], pictures: Mapping[str, Row], looks: Mapping[str, np.ndarray]
-) -> list[list[str]]:
-    """The scenes that are look-alikes. `links` are the pairs with the same detail."""
-    retaken = {key for pair in retakes(list(links), pictures, looks) for key in pair}
+def sift(
+    scenes: Sequence[list[str]],
+    alike: Mapping[Pair, Verdict],
+    pictures: Mapping[str, Row],
+    looks: Mapping[str, np.ndarray],
+) -> tuple[list[list[str]], set[str]]:
+    """The scenes of look-alikes, and those of their pictures for which the test for edited copies means nothing."""
+    edited = [pair for pair, verdict in alike.items() if verdict is not Verdict.SHOT]
+    retaken = {key for pair, verdict in alike.items() if verdict is not Verdict.COPY for key in pair}
     large = min(CROWD_SIZE, max(CROWD_FEWEST, CROWD_SHARE * len(pictures)))
-    return [
-        sorted(scene)
-        for scene in scenes
-        if len(scene) >= large
-        or len(retaken.intersection(scene)) >= CROWD_RETAKES
-        or any(looks[key]["drawing"][0] for key in retaken.intersection(scene))
-    ]
+
+    def is_crowd(members: Collection[str]) -> bool:
+        again = retaken.intersection(members)
+        return len(members) >= large or len(again) >= CROWD_RETAKES or any(looks[key]["drawing"][0] for key in again)
+
+    photos = {key: name for family in connected(neighbours(edited)) for name in [min(family)] for key in family}
+    shots = sum(len(scene) for scene in scenes if len({photos.get(key, key) for key in scene}) > 1)
+    filmed = shots >= max(CROWD_FEWEST, FILMED_SHARE * len(pictures))
+    crowds = [sorted(scene) for scene in scenes if is_crowd(scene) or (filmed and retaken.intersection(scene))]
+    siblings = {key for pair in alike if _alike_files(pictures[pair[0]], pictures[pair[1]]) for key in pair}
+    lookalike = siblings & set().union(*filter(is_crowd, crowds)) | (retaken if filmed else set())
+    return crowds, lookalike.union(*filter(is_crowd, connected(neighbours(alike))))
 
 
 def true_copies(scenes: Sequence[list[str]], pictures: Mapping[str, Row], data: Mapping[str, bytes]) -> set[Pair]:

@@ -49,6 +49,11 @@ class Judge:
         judged = zip(likely, in_chunks(chunks.confirm_all, likely, 64, job), strict=True)
         return dict.fromkeys(pairs, Verdict.UNLIKE) | dict(judged)
 
+    def closeness(self, pairs: Sequence[Pair]) -> list[float]:
+        """How well the fine detail of each pair agrees."""
+        data = dict(read_blobs(self._store, {key: row["blob"] for key, row in _of(pairs, self._pictures).items()}))
+        return chunks.closeness_of_all(pairs, chunks.align_all(pairs, self._points), data)
+
     def _alike(self, pair: Pair) -> bool:
         """Whether the two look the same as wholes."""
         one, other = (int(self._points[key]["code"][0]) for key in pair)

@@ -1,12 +1,14 @@
 """Joining pictures that are far more like each other than like the rest of the data."""
 
+import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from picmill.dataset.copies.clusters import Pair
 from picmill.dataset.copies.keypoints import TINY
 from picmill.dataset.scenes import nearest
 from picmill.dataset.scenes.looks import LOOK, UNIT, form_agreement, vectors
@@ -21,25 +23,58 @@ MIN_FORM = 0.5  # colours alone join nothing
 DRAWING_SHARE = 0.2  # of the reach, since a few strokes are often alike by chance
 # One frame left out leaks its whole film, while a lone picture that joins the nearest scene can start no chain.
 STRAY_REACH, STRAY_FORM = 1.0, 0.3
+# Many things of one kind, each unlike all else, look like a film. But a frame shares fine detail with its nearest.
+KIND_SIZE, KIND_CLOSENESS = 15, 0.2
 ROUNDS = 6
 _NOISE = 0.002 * UNIT  # what rounding and compression leave between two looks
 
 
 def find_scenes(
-    looks: Mapping[str, np.ndarray], pictures: Mapping[str, Row], families: Iterable[set[str]]
+    looks: Mapping[str, np.ndarray],
+    pictures: Mapping[str, Row],
+    families: Iterable[set[str]],
+    closeness: Callable[[Sequence[Pair]], list[float]],
 ) -> list[list[str]]:
     """The scenes of two pictures or more. `families` are known to be parts of scenes."""
-    names = {key: name for family in families for name in [min(family)] for key in family}
+    members = {key: [key] for key in looks}
+    for first, *others in map(sorted, families):
+        members[first] += [members.pop(key)[0] for key in others]
+
+    def joined(heads: list[str]) -> list[list[str]]:
+        """The families that these pictures head, by scene."""
+        keys = [key for head in heads for key in members[head]]
+        known = np.repeat(np.arange(len(heads)), [len(members[head]) for head in heads])
+        scenes = defaultdict(list)
+        for head, number in zip(
+            heads, _link(_stacked(looks, keys), known)[np.unique(known, return_index=True)[1]], strict=True
+        ):
+            scenes[number].append(head)
+        return list(scenes.values())
+
+    def is_a_kind(heads: list[str]) -> bool:
+        keys = sorted(key for head in heads for key in members[head])
+        if len(heads) < KIND_SIZE or 2 * len(heads) < len(keys):  # the families are evidence enough
+            return False
+        found = vectors(_stacked(looks, keys))
+        distances = nearest.squared(found[:KIND_SIZE], found)
+        np.fill_diagonal(distances, np.inf)
+        pairs = [(keys[row], keys[other]) for row, other in enumerate(distances.argmin(axis=1))]
+        return statistics.median(closeness(pairs)) < KIND_CLOSENESS
+
     # Too little is left of a tiny drawing, such as a digit, to say that another shows the same thing.
-    keys = sorted(key for key in looks if pictures[key]["side"] >= TINY or not looks[key]["drawing"][0])
-    known = np.unique([names.get(key, key) for key in keys], return_inverse=True)[1]
-    linked = _link(np.frombuffer(b"".join(looks[key].tobytes() for key in keys), LOOK), known)
-    numbers = {names.get(key, key): int(number) for key, number in zip(keys, linked, strict=True)}
-    scenes = defaultdict(list)
-    for key in looks:
-        name = names.get(key, key)
-        scenes[numbers.get(name, name)].append(key)
-    return [scene for scene in scenes.values() if len(scene) > 1]
+    apart = {key for key in members if pictures[key]["side"] < TINY and looks[key]["drawing"][0]}
+    scenes = [[key] for key in apart]
+    for scene in joined(sorted(members.keys() - apart)):
+        if is_a_kind(scene):
+            for part in joined(scene):  # measured against each other alone
+                scenes += [[head] for head in part] if is_a_kind(part) else [part]
+        else:
+            scenes.append(scene)
+    return [keys for scene in scenes if len(keys := [key for head in scene for key in members[head]]) > 1]
+
+
+def _stacked(looks: Mapping[str, np.ndarray], keys: Iterable[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(looks[key].tobytes() for key in keys), LOOK)
 
 
 def _link(looks: np.ndarray, scenes: np.ndarray) -> np.ndarray:
