@@ -27,7 +27,9 @@ def draw(frames, seed, folder):
         names[str(shutil.copy(frame, target))] = {"video": (person, video), "person": person}
     accuracy = as_json("run", "frames", cwd=folder)["metrics"]["accuracy"]
     lines = [json.loads(line) for line in command("items", "frames", cwd=folder).stdout.splitlines()]
-    test, learnt = ([names[x["source"]] for x in lines if x["split"] in sides] for sides in (["test"], ["train", "val"]))
+    test, learnt = (
+        [names[x["source"]] for x in lines if x["split"] in sides] for sides in (["test"], ["train", "val"])
+    )
     known = {tie: {each[tie] for each in learnt} for tie in ("video", "person")}
     return accuracy, *(statistics.fmean(each[tie] in known[tie] for each in test) for tie in known)
 

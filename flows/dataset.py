@@ -21,6 +21,7 @@ LookField = Annotated[
         "refresh: also download every picture again."
     ),
 ]
+AcceptLoss = Annotated[bool, Field(description="Go on without the pictures that are failing, now and in later runs.")]
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,10 @@ def dataset_flow(
     recipe: RecipeVersion = "",
     look: LookField = "everywhere",
     train: Annotated[bool, Field(description="Emit the event that trains a model, if the dataset has none.")] = True,
+    accept_loss: AcceptLoss = False,
 ) -> Built:
     """Crawl, crop, remove copies, split and publish a dataset version."""
-    return _build_and_announce(open_project(project, store), recipe, look, train)
+    return _build_and_announce(open_project(project, store), recipe, look, train, accept_loss)
 
 
 @picmill_flow("watch")
@@ -49,8 +51,8 @@ def watch_flow(project: ProjectName, store: StoreAddress = "") -> Built:
     return _build_and_announce(open_project(project, store), "", "newest", train=True)
 
 
-def _build_and_announce(project: Project, recipe: str, look: Look, train: bool) -> Built:
-    built = replanning(lambda: _build(project, recipe, look))
+def _build_and_announce(project: Project, recipe: str, look: Look, train: bool, accept_loss: bool = False) -> Built:
+    built = replanning(lambda: _build(project, recipe, look, accept_loss))
     settings = project.recipe(built.recipe)
     version = model_version(project.dataset(built.dataset), settings.model)
     # Announced at every look until a model exists, so a lost event costs one tick of the schedule.
@@ -59,7 +61,7 @@ def _build_and_announce(project: Project, recipe: str, look: Look, train: bool) 
     return built
 
 
-def _build(project: Project, version: str, look: Look) -> Built:
+def _build(project: Project, version: str, look: Look, accept_loss: bool) -> Built:
     with building(project, version, refresh=look == "refresh", quick=look == "newest") as build:
         recipe, dask = build.recipe, build.recipe.dask
         fetched = tasks.list_sources(build)
@@ -69,6 +71,7 @@ def _build(project: Project, version: str, look: Look) -> Built:
         for sweep in (False, True):
             for done in run_each("Fetching", tasks.fetch, build.lanes(sweep), dask, project=project, recipe=recipe):
                 fetched, decoded = fetched + done[0], decoded + done[1]
+        tasks.check_arrivals(build, accept_loss)
         decoded += sum(run_each("Decoding", tasks.prepare, build.unprepared(), dask, project=project, recipe=recipe))
         run_each("Signing", tasks.sign, build.unsigned(), dask, project=project, ledger=build.signatures)
         tasks.relate(build)

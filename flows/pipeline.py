@@ -1,16 +1,20 @@
 """The whole job in one run."""
 
 from picmill.flows.common import ProjectName, RecipeVersion, StoreAddress, picmill_flow
-from picmill.flows.dataset import Built, LookField, dataset_flow
+from picmill.flows.dataset import AcceptLoss, Built, LookField, dataset_flow
 from picmill.flows.training import Modelled, training_flow
 from picmill.tasks.artifacts import gathering_artifacts
 
 
 @picmill_flow("run")
 def pipeline_flow(
-    project: ProjectName, store: StoreAddress = "", recipe: RecipeVersion = "", look: LookField = "everywhere"
+    project: ProjectName,
+    store: StoreAddress = "",
+    recipe: RecipeVersion = "",
+    look: LookField = "everywhere",
+    accept_loss: AcceptLoss = False,
 ) -> tuple[Built, Modelled]:
     """Build, train, evaluate, report and promote."""
     with gathering_artifacts():
-        built = dataset_flow(project, store, recipe, look, train=False)
+        built = dataset_flow(project, store, recipe, look, train=False, accept_loss=accept_loss)
         return built, training_flow(project, store, built.dataset, built.recipe)

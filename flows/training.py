@@ -18,6 +18,7 @@ from picmill.flows.common import (
 )
 from picmill.models.hardware import gpus
 from picmill.report.comparison import Contender
+from picmill.report.standing import refresh_reports
 from picmill.store.lease import working
 from picmill.store.project import Project, open_project
 from picmill.tasks import training as tasks
@@ -96,8 +97,11 @@ def _evaluate(project: Project, version: str, recipe: str) -> None:
             tasks.embed_all(job, settings.dask)  # `compare` leaves the test split's features out
             tasks.refit(job, model)
         tasks.report(assessment)
-    if model.metrics and project.state().in_use(model.version) and not before.in_use(model.version):
-        notify("promoted", project.name, f"{model.reason} {model.metrics.sentence}", model=model.version)
+    refresh_reports(project)
+    earlier = before.model(model.version)
+    if model.metrics and earlier and (earlier.judged, earlier.judged_in) != (model.judged, model.judged_in):
+        event = "promoted" if project.state().in_use(model.version) else "refused"
+        notify(event, project.name, f"{model.reason} {model.metrics.sentence}", model=model.version)
 
 
 @picmill_flow("compare")

@@ -15,5 +15,9 @@ class RunError(PicmillError):
     """A run that failed for a reason outside the user's input."""
 
 
+class Incomplete(RunError):
+    """Too many pictures are missing, for reasons that may pass. What arrived is stored."""
+
+
 class StoreChanged(RunError):
     """A stored object that a run counted on is gone or damaged. Planning the work again gets past it."""

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+REFUSALS = {"HTTP 401", "HTTP 403"}  # passing, until the host's other pictures show that it meant only this one
+
 
 class Reason(StrEnum):
     meaning: str
@@ -48,6 +50,10 @@ class Unusable(Exception):
         self.reason = reason
         self.detail = detail
         self.passing = passing  # a later run may fare better
+
+    @property
+    def refused(self) -> bool:
+        return self.detail in REFUSALS
 
     def __str__(self) -> str:
         return f"{self.reason.meaning} ({self.detail})" if self.detail else self.reason.meaning

@@ -1,6 +1,7 @@
 """The tasks of a build. Those that take the whole Build run beside the flow, where the user's files are."""
 
 from picmill.dataset.build import Build
+from picmill.dataset.gaps import accept_losses, check_complete
 from picmill.dataset.originals import Lane, fetch_lane
 from picmill.dataset.preparing import prepare_batch
 from picmill.dataset.publishing import publish as publish_dataset
@@ -22,6 +23,14 @@ def list_sources(build: Build) -> int:
 @stage("fetch")
 def fetch(batch: Lane, project: Project, recipe: Recipe) -> tuple[int, int]:
     return fetch_lane(project, batch, recipe)
+
+
+@stage("check what arrived")
+def check_arrivals(build: Build, accept_loss: bool) -> None:
+    build.erase_opted_out()
+    if accept_loss:
+        accept_losses(build.project)
+    check_complete(build)
 
 
 @stage("decode and crop")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from picmill.cli.opening import Where, existing
-from picmill.store.pages import write_page
+from picmill.report.standing import write_report
 
 EXPORT_SAMPLES = 8
 
@@ -35,7 +35,8 @@ def status(name: str, *, store: Where = None, version: str | None = None) -> dic
             for record in datasets
         ],
         "models": [
-            record.model_dump(mode="json", exclude={"files", "training", "features", "scores", "report"})
+            record.model_dump(mode="json", exclude={"files", "training", "features", "scores", "report", "judged_in"})
+            | ({"metrics": None} if record.withdrawn else {})
             for record in models
         ],
         "damaged": state.damaged,
@@ -54,7 +55,7 @@ def find_report(name: str, *, store: Where = None, version: str | None = None) -
         assessment.require_scores()
         assessment.report()
         model = project.model(model.version)
-    return write_page(project, f"report-{model.version}", project.get(model.report or ""))
+    return write_report(project, model)
 
 
 def predict(

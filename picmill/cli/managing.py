@@ -7,6 +7,7 @@ from typing import Any
 
 from picmill.cli.opening import Where, existing
 from picmill.errors import UserError
+from picmill.report.standing import refresh_reports
 from picmill.stack.discovery import join_stack
 from picmill.store.backend import open_store
 from picmill.store.records import State
@@ -35,12 +36,15 @@ def promote(name: str, version: str | None = None, *, store: Where = None, rollb
             state.promoted = [earlier for earlier in state.promoted[:-1] if earlier in usable]
             if not state.promoted:
                 raise UserError(f"{name} has no earlier promoted model that may be used. Name a version instead.")
+            state.promote(state.promoted[-1], by_user=True)
         elif version in usable:
-            state.promote(version)
+            state.promote(version, by_user=True)
         else:
             raise UserError(f"Model {version} was trained on forgotten pictures, and cannot be promoted again.")
 
-    return project.update(change).promoted[-1]
+    current = project.update(change).promoted[-1]
+    refresh_reports(project)
+    return current
 
 
 def review(name: str, *, store: Where = None, version: str | None = None) -> Path:

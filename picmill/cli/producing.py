@@ -4,13 +4,14 @@ import logging
 from contextlib import ExitStack, suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from picmill.cli.opening import Target, Where, read_target, registered
 from picmill.cli.orchestration import prefect_server
 from picmill.dataset.build import Build
 from picmill.errors import StoreChanged, UserError
+from picmill.report.standing import write_report
 from picmill.stack.discovery import join_stack
 from picmill.store.backend import open_store
 from picmill.store.pages import write_page
@@ -38,20 +39,26 @@ def init(template: str, folder: str | Path = ".") -> Path:
     return path
 
 
-def build(target: Target, *, store: Where = None, name: str | None = None, refresh: bool = False) -> Result:
+def build(
+    target: Target, *, store: Where = None, name: str | None = None, refresh: bool = False, accept_loss: bool = False
+) -> Result:
     """Build the dataset of a recipe or a folder."""
     project, recipe = registered(target, store, name)
-    return _build(project, recipe, refresh)
+    return _build(project, recipe, refresh, accept_loss)
 
 
-def _build(project: Project, recipe: str, refresh: bool) -> Result:
+def _build(project: Project, recipe: str, refresh: bool, accept_loss: bool = False) -> Result:
     if not refresh and (dataset := Build(project, recipe).unchanged_on_disk()):
         return _dataset_result(project, dataset.version)
     with prefect_server():
         from picmill.flows.dataset import dataset_flow
 
-        built = dataset_flow(project.name, project.store.url, recipe, "refresh" if refresh else "everywhere", False)
+        built = dataset_flow(project.name, project.store.url, recipe, _look(refresh), False, accept_loss)
     return _dataset_result(project, built.dataset, built.fetched, built.decoded)
+
+
+def _look(refresh: bool) -> Literal["refresh", "everywhere"]:
+    return "refresh" if refresh else "everywhere"
 
 
 def dry_run(target: Target) -> Result:
@@ -63,7 +70,13 @@ def dry_run(target: Target) -> Result:
 
 
 def run(
-    target: Target, *, store: Where = None, name: str | None = None, preset: str | None = None, refresh: bool = False
+    target: Target,
+    *,
+    store: Where = None,
+    name: str | None = None,
+    preset: str | None = None,
+    refresh: bool = False,
+    accept_loss: bool = False,
 ) -> Result:
     """Build, train, evaluate, report and promote."""
     project, recipe = registered(target, store, name, preset)
@@ -76,7 +89,7 @@ def run(
     with prefect_server():
         from picmill.flows.pipeline import pipeline_flow
 
-        built, modelled = pipeline_flow(project.name, project.store.url, recipe, "refresh" if refresh else "everywhere")
+        built, modelled = pipeline_flow(project.name, project.store.url, recipe, _look(refresh), accept_loss)
     result = _dataset_result(project, built.dataset, built.fetched, built.decoded, modelled.embedded)
     return _with_model(result, project, modelled.model, modelled.trained)
 
@@ -137,7 +150,9 @@ def _with_model(result: Result, project: Project, version: str, trained: bool) -
     refit = state.refit(version)
     about = {"version": version, "trained": trained, "promoted": state.in_use(version), "title": model.title}
     return result | {
-        "model": about | {"reason": model.reason} | ({"refit": refit.version} if refit else {}),
+        "model": about
+        | {"reason": model.reason, "current": state.promoted[-1] if state.promoted else None}
+        | ({"refit": refit.version} if refit else {}),
         "metrics": model.metrics.model_dump(mode="json", exclude_none=True),
-        "report": str(write_page(project, f"report-{version}", project.get(model.report))),
+        "report": str(write_report(project, model)),
     }

@@ -54,13 +54,13 @@ def closing(result: dict[str, Any], store: str | None) -> list[str]:
     steps = ["items {}", "review {}", "export dataset {} FOLDER"]
     if model := result.get("model"):
         lines += ["", f"Model {model['version']}: {model['title']}{'' if model['trained'] else ', trained earlier'}"]
-        lines += map(_wrapped, [*_verdict(result["metrics"]), model["reason"]])
+        lines += map(_wrapped, filter(None, [*_verdict(result["metrics"]), model["reason"]]))
         if "mse" in result["metrics"]:
             lines.append(f"  Mean squared error against the right glyph: {result['metrics']['mse']:.5f}.")
         if "refit" in model:
             lines.append(f"  Model {model['refit']} repeats it on all the data, and carries this score.")
         if not model["promoted"]:
-            lines.append("  It is kept, but `predict` uses another model.")
+            lines.append(f"  It is kept, but `predict` uses model {model['current']}.")
         steps = ["predict {} PICTURE", "review {}", "status {}"]
     if ranked := result.get("models"):
         rows = [
@@ -104,7 +104,7 @@ def history(status: dict[str, Any]) -> list[str]:
             f"    {_score(metrics['accuracy'], metrics['interval'])}, baseline {metrics['baseline']:.1%}: "
             f"{metrics['verdict']}{_balanced(metrics)}"
             if metrics
-            else "    not scored on the test split",
+            else f"    {model['withdrawn'] or 'not scored on the test split'}",
         ]
         if model["reason"]:
             lines.append(textwrap.indent(_wrapped(model["reason"]), "  "))

@@ -23,6 +23,7 @@ from picmill.store.lease import working
 from picmill.store.ledger import Batch, Row, batches
 from picmill.store.project import FETCHES, ORIGINALS, Project
 from picmill.store.records import DatasetRecord, State
+from picmill.upkeep.opt_outs import erase_opted_out
 from picmill.upkeep.verify import mend
 
 if TYPE_CHECKING:
@@ -48,21 +49,22 @@ class Build:
         self.signatures, self.matches = self.relating.signatures, self.relating.matches
         self.inputs: list[tuple[int, Input]] = []  # each with the position of its source in the recipe
         self.notes: list[str] = []
+        self.unread: list[tuple[Input, float]] = []
         self.relations = Relations()
         self._wanted: dict[str, Input] = {}
-        self._own_hosts = [host for source in self.recipe.sources for host in registry.own_hosts(source)]
+        self.own_hosts = [host for source in self.recipe.sources for host in registry.own_hosts(source)]
         self._client = cache(self._new_client)
 
     def _new_client(self) -> "Client":
         from picmill.web.client import Client
 
-        return Client(self.recipe.crawl, self._own_hosts)
+        return Client(self.recipe.crawl, self.own_hosts)
 
     def _listed(self) -> Iterator[Input]:
-        self.inputs, self.notes = [], []
+        self.inputs, self.notes, self.unread = [], [], []
         for number, source in enumerate(self.recipe.sources):
             memory = StoredMemory(self.project, source, self.bar, self.crawl_started)
-            context = Context(self._client, memory, self.quick, self.refresh, self.notes)
+            context = Context(self._client, memory, self.quick, self.refresh, self.notes, self.unread)
             for entry in registry.list_inputs(source, context):
                 if self.bar.covers(self.project.name, entry.key, entry.source, entry.group):
                     entry = Input(source="", key="", reason=Reason.FORGOTTEN)
@@ -120,12 +122,21 @@ class Build:
         shares: dict[int, list[Input]] = {}
         for entry in originals.unanswered(self.project, list(self._wanted.values()), self.started):
             shares.setdefault(originals.lane_of(host_of(entry.source), count), []).append(entry)
-        return [Lane(inputs, self._own_hosts, self.started, number, count) for number, inputs in shares.items()]
+        return [Lane(inputs, self.own_hosts, self.started, number, count) for number, inputs in shares.items()]
 
     def outcomes(self) -> list[Row | None]:
         """For each input, how asking for it went."""
         fetches = self.project.ledger(FETCHES).rows()
         return [None if entry.reason else fetches.get(fetch_id(entry.key)) for _, entry in self.inputs]
+
+    def erase_opted_out(self) -> None:
+        refused, allowed = set[str](), set[str]()
+        for (_, entry), row in zip(self.inputs, self.outcomes(), strict=True):
+            if (row["reason"] if row else entry.reason) == Reason.OPTED_OUT:
+                refused.add(entry.key)
+            elif row:
+                allowed.add(entry.key)  # another page may show the same picture with no reservation
+        erase_opted_out(self.project, set(map(fetch_id, refused - allowed)))
 
     def _originals(self) -> set[str]:
         return {row["original"] for row in self.outcomes() if row and row["original"]}

@@ -38,8 +38,10 @@ class StoredMemory:
     def recall(self, name: str) -> Recalled | None:
         return self._listings.get(name)
 
-    def remember(self, name: str, inputs: Sequence[Input], failed: bool = False) -> None:
-        rows: list[Row] = [{"id": name, "failed": failed}]
+    def remember(
+        self, name: str, inputs: Sequence[Input], failed: bool = False, unread_since: float | None = None
+    ) -> None:
+        rows: list[Row] = [{"id": name, "failed": failed, "since": unread_since}]
         for entry in inputs:
             if not self._bar.covers(self._project.name, entry.key, entry.source, entry.group):
                 row = {field: getattr(entry, field) for field in STORED_FIELDS}
@@ -47,14 +49,15 @@ class StoredMemory:
         with self._lock:
             earlier = self._keys.get(name)
             self._keys[name] = self._ledger.append(rows) or ""
-            self._listings[name] = Recalled(inputs, failed, current=not failed)
+            self._listings[name] = Recalled(inputs, failed, not failed, unread_since)
             if earlier:
                 self._project.store.delete(earlier)
 
     def _recalled(self, rows: list[Row]) -> Recalled:
         heading = rows[0]
         inputs = [_input(row) for row in rows[1:]]
-        return Recalled(inputs, heading["failed"], heading["at"] >= self._crawl_started and not heading["failed"])
+        current = heading["at"] >= self._crawl_started and not heading["failed"]
+        return Recalled(inputs, heading["failed"], current, heading.get("since"))
 
 
 def _input(row: Row) -> Input:

@@ -1,7 +1,9 @@
 """Keeping each input's bytes, once, and the outcome of asking for it."""
 
+import random
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
@@ -20,19 +22,34 @@ SAVE_ROWS = 4096
 SAVE_BYTES = 16 << 20
 # These depend on the recipe or on the site's rules of the day, and cost no download to ask about again.
 ASKED_AGAIN = {Reason.PRIVATE_ADDRESS, Reason.ROBOTS}
+STAND_IN = 5  # one picture at so many URLs is likely a notice, such as "busy"
+PATIENCE_DAYS = 7
 
 
 def fetch_id(key: str) -> str:
     return sha256(f"key/{key}".encode())
 
 
+def is_recent(since: float, accepted: float = 0) -> bool:
+    """Whether a failure that began then is still waited for."""
+    return since > max(accepted, time.time() - PATIENCE_DAYS * 24 * 3600)
+
+
+def _urls_of(fetches: Iterable[Row]) -> Counter[str]:
+    return Counter(row["original"] for row in fetches if (row.get("source") or "").startswith("http"))
+
+
 def settled(project: Project) -> Callable[[Input], bool]:
     """Tells whether an input needs no new request or read."""
     fetches, originals = project.ledger(FETCHES).rows(), project.ledger(ORIGINALS).rows()
+    urls = _urls_of(fetches.values())
 
     def is_settled(entry: Input) -> bool:
         row = fetches.get(fetch_id(entry.key))
-        return row is not None and (row["original"] in originals if row["original"] else not row["passing"])
+        if row is None or not row["original"]:
+            return row is not None and not row["passing"]
+        doubted = entry.read is None and urls[row["original"]] >= STAND_IN and is_recent(row.get("since") or 0)
+        return row["original"] in originals and not doubted
 
     return is_settled
 
@@ -49,7 +66,8 @@ class Intake:
         self._project = project
         self._bar = Bar(project.store)
         self._stored = set(project.ledger(ORIGINALS).rows())
-        self._arrived = {key for key, row in project.ledger(FETCHES).rows().items() if row["original"] in self._stored}
+        self._before = project.ledger(FETCHES).rows()
+        self._replacing: list[Row] = []
         self._writer = ThreadPoolExecutor(1)
         self._writing = self._writer.submit(self._write, [], [], [])
         self._start()
@@ -60,29 +78,41 @@ class Intake:
     def __exit__(self, failure: object, *_: object) -> None:
         if failure and self._preparation:
             self._preparation.close()
+        # One picture that turns up at many URLs displaces none of their own.
+        urls = _urls_of([*self._before.values(), *self._replacing]) if self._replacing else Counter()
+        displaced = Counter(
+            new for new, _ in {(r["original"], self._before[r["id"]]["original"]) for r in self._replacing}
+        )
+        self._fetches += [
+            row for row in self._replacing if displaced[row["original"]] < 2 and urls[row["original"]] < STAND_IN
+        ]
         with self._writer:
             self._save()
             self._writing.result()
 
     def add(self, entry: Input, outcome: bytes | Unusable) -> None:
         row: Row = {"id": fetch_id(entry.key), "original": None, "reason": None, "detail": None, "passing": False}
+        before = self._before.get(row["id"], {})
+        had = before.get("original") in self._stored
         if isinstance(outcome, Unusable):
-            if row["id"] in self._arrived:  # a refresh that fails does not undo an earlier download
+            if had and outcome.reason is not Reason.OPTED_OUT:  # a refresh that fails does not undo a download
                 return
-            passing = outcome.passing or outcome.reason in ASKED_AGAIN
+            passing = outcome.passing or outcome.reason in ASKED_AGAIN or outcome.refused
             row |= {"reason": outcome.reason.value, "detail": outcome.detail or None, "passing": passing}
         elif (original := sha256(outcome)) in self._bar:
             row["reason"] = Reason.FORGOTTEN.value
         else:
             self.count += 1
-            row["original"] = original
+            row |= {"original": original, "source": entry.source, "group": entry.group}
             if original not in self._stored:
                 self._stored.add(original)
                 self._originals.append({"id": original, "data": outcome})
                 self._size += len(outcome)
                 if self._preparation:
                     self._pictures.append(self._preparation.start(original, outcome))
-        self._fetches.append(row)
+        same = bool(before) and before["original"] == row["original"]
+        row["since"] = (same and before.get("since")) or time.time()  # when this outcome was first seen
+        (self._replacing if had and row["original"] and not same else self._fetches).append(row)
         self.save_if_due()
 
     def save_if_due(self) -> None:
@@ -131,8 +161,11 @@ def lane_of(host: str, lanes: int) -> int:
 
 
 def unanswered(project: Project, inputs: Sequence[Input], since: float) -> list[Input]:
+    """Those that failed before come last and in a new order, so that a few cannot keep a host's others waiting."""
     fetches = project.ledger(FETCHES).rows()
-    return [entry for entry in inputs if fetches.get(fetch_id(entry.key), {"at": 0})["at"] < since]
+    rows = [(entry, fetches.get(fetch_id(entry.key), {"at": 0, "passing": False})) for entry in inputs]
+    first, last = ([entry for entry, row in rows if row["at"] < since and row["passing"] is it] for it in (False, True))
+    return first + random.sample(last, len(last))
 
 
 def fetch_lane(project: Project, lane: Lane, recipe: Recipe) -> tuple[int, int]:

@@ -28,7 +28,13 @@ def rows_of(items: Iterable[Item]) -> dict[str, Row]:
     """A row for each picture that was dealt, also if a copy or a leak then displaced it."""
     dealt = [item for item in items if item.side and item.reason in (None, Reason.DUPLICATE, Reason.LEAK)]
     return {
-        item.picture: {"id": item.picture, "side": item.side, "group": item.group, "place": place(item)}
+        item.picture: {
+            "id": item.picture,
+            "original": item.original,
+            "side": item.side,
+            "group": item.group,
+            "place": place(item),
+        }
         for item in sorted(dealt, key=lambda item: (item.kept, item.source or ""))
         if item.picture
     }

@@ -118,7 +118,7 @@ class _Past:
     """The remembered sides, also those of pictures that have left the sources or were dropped."""
 
     def __init__(self, rows: Mapping[str, Row], relations: Relations, dealt: Iterable[Side]) -> None:
-        self._relations = relations
+        self._rows, self._relations = rows, relations
         self._sides: dict[tuple[str, str | None], set[Side]] = defaultdict(set)
         for key, row in rows.items():
             if row["side"] in dealt:
@@ -131,6 +131,11 @@ class _Past:
         """Its own side, or else that of its copies."""
         copy = self._relations.copies.get(item.picture or "")
         return self._under(("picture", item.picture)) or self._under(("copy", copy))
+
+    def regrouped(self, item: Item) -> bool:
+        return (
+            item.group is not None and self._rows.get(item.picture or "", {"group": item.group})["group"] != item.group
+        )
 
     def of_relatives(self, members: list[Item], opened: units.Opened) -> Side | None:
         """A file that took another's path is likely that picture again, edited beyond recognition."""
@@ -156,10 +161,12 @@ def _assign_sides(items: list[Item], rules: _Rules, past: _Past, opened: units.O
     tied = gather(items, (lambda item: item.group or item.picture) if split.keep_leaks else lambda item: item.unit)
     sides: dict[str, Side] = {}
     placed: dict[Side, Counter[str]] = defaultdict(Counter)
-    new = {}
+    new, cut = {}, _cut_by_new_groups(tied, rules, past)
     for unit, members in tied.items():
         if any(map(rules.fixed, members)):
             sides[unit] = "train"  # a held-out split that is given takes nothing in
+        elif unit in cut:
+            new[unit] = _photos(members)
         elif side := _winner(item.side for item in members) or past.of_relatives(members, opened):
             sides[unit] = side
             placed[side].update(_photos(item for item in members if item.side in (None, side)))
@@ -168,7 +175,22 @@ def _assign_sides(items: list[Item], rules: _Rules, past: _Past, opened: units.O
     sides |= deal(new, placed, rules.shares, split.seed)
     for unit, members in tied.items():
         for item in members:
-            item.side = item.side or sides[unit]
+            item.side = sides[unit] if unit in cut else item.side or sides[unit]
+    if cut:
+        rules.notes.append("The new groups lay across the sides of the split, so they were dealt afresh.")
+
+
+def _cut_by_new_groups(tied: Mapping[str, list[Item]], rules: _Rules, past: _Past) -> set[str]:
+    """Groups that the user has just given may show that the sides were wrong throughout. Keeping them keeps little."""
+    cut = {
+        unit
+        for unit, members in tied.items()
+        if len({item.side for item in members} - {None}) > 1
+        and any(map(past.regrouped, members))
+        and not any(map(rules.fixed, members))
+    }
+    training = [unit for unit, members in tied.items() for item in members if item.side == "train"]
+    return cut if sum(unit in cut for unit in training) > NOTABLE_LOSS * len(training) else set()
 
 
 def _photos(items: Iterable[Item]) -> Counter[str]:

@@ -1,19 +1,24 @@
-"""Whether a new model replaces the current one."""
+"""Whether a new model replaces the current one. It does, unless there is evidence against it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from pydantic import BaseModel
+from scipy.special import bdtr
 
-from picmill.dataset.item import Item
 from picmill.evaluation.intervals import Interval, paired_interval
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores
 from picmill.evaluation.wording import counted, listed, percent, points
 from picmill.recipe.gate import Gate
 
+# The level of the one-sided test for a loss. It is lax up to 100 units, where a real loss is hard to show, and then
+# falls in step with them.
+LAX, STRICT, FEW_UNITS = 0.105, 0.025, 100
+COLLAPSE, CLASS_NOISE = 0.25, 0.01  # a fall in one class's recall, and the chance of it
+SCRAMBLED = 0.25  # the share of pictures that changed class
 _ROUNDING = 1e-9  # so that a loss of exactly the margin passes
-_MARKS = ("id", "picture", "original", "cluster", "group")
 
 
 class Decision(BaseModel):
@@ -24,83 +29,108 @@ class Decision(BaseModel):
     units: int = 0
 
 
-def unseen(test: Sequence[Item], current_items: Sequence[Item], now_items: Sequence[Item]) -> list[int]:
-    """The positions in the new test split of the pictures whose unit neither model trained or tuned on."""
-    used = [*current_items, *(item for item in now_items if item.split in ("train", "val"))]
-    seen = {mark: {getattr(item, mark) for item in used} - {None} for mark in _MARKS}
+@dataclass(frozen=True)
+class Evidence:
+    """`new` and `current` answer for the same test pictures, with no relative in either model's training."""
 
-    def known(item: Item) -> bool:
-        return any(getattr(item, mark) in values for mark, values in seen.items())
+    new: Predictions | None
+    current: Predictions | None  # under the classes' new names
+    new_scores: Scores
+    current_scores: Scores | None  # on its own test split; None once withdrawn
+    losses: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # a class's pictures, then and now
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    relabelled: float = 0.0
 
-    touched = {item.unit for item in (*now_items, *test) if item.unit and known(item)}
-    return [position for position, item in enumerate(test) if item.unit not in touched and not known(item)]
 
-
-def decide(
-    new: Predictions | None,
-    current: Predictions | None,
-    settings: Gate,
-    *,
-    first: bool,
-    current_forgotten: bool,
-    new_scores: Scores,
-    current_scores: Scores | None = None,
-) -> Decision:
-    """`new` and `current` cover the same items, those from `unseen`.
-
-    `current_scores` are the current model's on its own test split; without them it is taken to have beaten guessing.
-    """
-    if first:
-        return Decision(promoted=True, reason="Promoted: it is the first model.")
-    if current_forgotten:
-        return Decision(promoted=True, reason="Promoted: the model before it was trained on forgotten pictures.")
-    sound = new_scores.verdict == "above_baseline"
-    if new is None or current is None or not new.items:
-        return Decision(
-            promoted=sound,
-            reason=f"{_outcome(sound)}: no test picture is new to both models, so they cannot be compared, and "
-            f"this one {'beats' if sound else 'is not shown to beat'} guessing on its own test split.",
-        )
-
-    gains = new.right.astype(np.int8) - current.right
-    difference, interval = float(gains.mean()), paired_interval(gains, new.units)
-    units = len(np.unique(new.units))
-    margin = f"the {settings.margin * 100:g}-point margin"
-    promoted = False
-    if difference < -settings.margin - _ROUNDING:
-        why = f"it is worse than the model before it by more than {margin}"
-    elif not sound and (current_scores is None or current_scores.verdict == "above_baseline"):
-        # When the test labels are scrambled too, both models score like guesses and the margin alone would pass.
-        why = "its own score is inconclusive, and such a model does not replace one that beat guessing"
-    elif not sound and units < settings.min_units:
-        why = f"its own score is inconclusive, and a comparison needs {settings.min_units} shared observations"
+def decide(evidence: Evidence, settings: Gate, command: str) -> Decision:
+    """`command` would promote the model all the same."""
+    new, current = evidence.new, evidence.current
+    compared, facts = Decision(promoted=True, reason=""), []
+    worse = False
+    if new is None or current is None:
+        why = "no test picture is new to both models, and nothing speaks against the newer one"
     else:
-        promoted = True
-        if units < settings.min_units:
-            why = f"it beats guessing on its own test split, and is within {margin} on the little shared test data"
-        elif difference == 0:
-            why = "it ties with the model before it, and a tie goes to the newer model"
-        elif difference > 0:
-            why = "it scores higher than the model before it"
-        else:
-            why = f"it scores lower than the model before it, but within {margin}"
-    evidence = (
-        f"On {counted(units, 'test observation')} new to both, it got {percent(new.right.mean())} against "
-        f"{percent(current.right.mean())}: {points(difference)} points "
-        f"(95% interval {points(interval[0])} to {points(interval[1])})."
+        gains = new.right.astype(np.int8) - current.right
+        difference, interval = float(gains.mean()), paired_interval(gains, new.units)
+        compared.difference, compared.interval, compared.units = difference, interval, len(np.unique(new.units))
+        beyond = difference < -settings.margin - _ROUNDING
+        level = max(STRICT, LAX * min(1, FEW_UNITS / compared.units))
+        worse = beyond and paired_interval(gains, new.units, level)[1] < 0
+        why = _standing(difference, beyond, settings)
+        facts = [
+            f"On {counted(compared.units, 'test observation')} new to both, it got {percent(new.right.mean())} against "
+            f"{percent(current.right.mean())}: {points(difference)} points "
+            f"(95% interval {points(interval[0])} to {points(interval[1])})."
+        ]
+        if added := sorted(set(new.classes) - set(current.classes)):
+            facts.append(f"Classes added, which the earlier model always gets wrong: {listed(added)}.")
+        if removed := sorted(set(current.classes) - set(new.classes) - set(evidence.losses)):
+            facts.append(f"Classes removed: {listed(removed)}.")
+    if evidence.renamed:
+        facts.append(f"Classes renamed: {listed([f'{old} to {name}' for old, name in evidence.renamed.items()])}.")
+    objection = (
+        _lost(evidence)
+        or (worse and f"it is worse than the model before it by more than {_margin(settings)}, and than noise explains")
+        or _collapsed(evidence)
+        or _guessing(evidence, compared.units, settings)
     )
-    reason = " ".join([f"{_outcome(promoted)}: {why}.", evidence, *_class_changes(new.classes, current.classes)])
-    return Decision(promoted=promoted, reason=reason, difference=difference, interval=interval, units=units)
+    sentences = [f"Promoted: {why}.", *facts]
+    if objection:
+        sentences = [f"Refused: {objection}.", *facts, f"To use it all the same, run `{command}`."]
+    return compared.model_copy(update={"promoted": not objection, "reason": " ".join(sentences)})
 
 
-def _outcome(promoted: bool) -> str:
-    return "Promoted" if promoted else "Refused"
+def _margin(settings: Gate) -> str:
+    return f"the {settings.margin * 100:g}-point margin"
 
 
-def _class_changes(new: Sequence[str], current: Sequence[str]) -> list[str]:
-    notes = []
-    if added := sorted(set(new) - set(current)):
-        notes.append(f"Classes added, which the earlier model always gets wrong: {listed(added)}.")
-    if removed := sorted(set(current) - set(new)):
-        notes.append(f"Classes removed: {listed(removed)}.")
-    return notes
+def _standing(difference: float, beyond_margin: bool, settings: Gate) -> str:
+    if difference > 0:
+        return "it scores higher than the model before it"
+    if difference == 0:
+        return "it ties with the model before it, and a tie goes to the newer model"
+    excuse = "by no more than noise explains" if beyond_margin else f"within {_margin(settings)}"
+    return f"it scores lower than the model before it, but {excuse}"
+
+
+def _lost(evidence: Evidence) -> str | None:
+    fates = [
+        f"the class {name} is gone"
+        if not now
+        else f"the class {name} went from {then:,} pictures to {now:,}"
+        if now < then
+        else f"the class {name} has nothing left to train on"
+        for name, (then, now) in evidence.losses.items()
+    ]
+    return f"{listed(fates)}, and the recipe did not ask for that" if fates else None
+
+
+def _collapsed(evidence: Evidence) -> str | None:
+    """By a sign test on the units of each class."""
+    new, current, falls = evidence.new, evidence.current, []
+    if new is None or current is None:
+        return None
+    for label in np.unique(new.truth):
+        rows = new.truth == label
+        now, before = new.right[rows], current.right[rows]
+        gains = np.bincount(new.units[rows], weights=now.astype(np.int8) - before)
+        chance = bdtr(np.count_nonzero(gains > 0), np.count_nonzero(gains), 0.5)
+        if before.mean() - now.mean() >= COLLAPSE and chance < CLASS_NOISE:
+            falls.append(f"{new.names[label]} from {percent(before.mean())} to {percent(now.mean())}")
+    return f"its recall falls for {listed(falls)}" if falls else None
+
+
+def _guessing(evidence: Evidence, units: int, settings: Gate) -> str | None:
+    """When the test labels are scrambled too, both models score like guesses, and no comparison shows it."""
+    new, current = evidence.new_scores, evidence.current_scores
+    if new.verdict == "above_baseline" or current is None or current.verdict != "above_baseline":
+        return None
+    if evidence.relabelled > SCRAMBLED:
+        doubt = f"{percent(evidence.relabelled)} of the pictures changed class"
+    elif new.headline.interval[1] < current.headline.interval[0]:
+        doubt = "it lies far below that model's"
+    elif units < settings.min_units:
+        doubt = f"a comparison needs {settings.min_units} shared observations"
+    else:
+        return None
+    return f"the model before it beat guessing, while its own score is inconclusive, and {doubt}"

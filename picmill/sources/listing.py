@@ -36,6 +36,7 @@ class Recalled:
     inputs: Sequence[Input]  # from the last time that it was read whole
     failed: bool  # the latest attempt failed
     current: bool  # read by this crawl before it was interrupted, so not worth asking for again
+    unread_since: float | None = None  # it has never been read whole, and first failed then
 
 
 class Memory(Protocol):
@@ -45,7 +46,9 @@ class Memory(Protocol):
 
     def recall(self, name: str) -> Recalled | None: ...
 
-    def remember(self, name: str, inputs: Sequence[Input], failed: bool = False) -> None: ...
+    def remember(
+        self, name: str, inputs: Sequence[Input], failed: bool = False, unread_since: float | None = None
+    ) -> None: ...
 
 
 @dataclass
@@ -55,3 +58,5 @@ class Context:
     quick: bool = False  # a watch: only new, newest, empty and failed listings are read again
     refresh: bool = False  # the user asked for everything to be asked for again
     notes: list[str] = field(default_factory=list)  # for the summary and the report; never a picture's URL
+    # Listings that a passing failure has kept from ever being read whole, and since when.
+    unread: list[tuple[Input, float]] = field(default_factory=list)

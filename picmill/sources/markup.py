@@ -32,6 +32,8 @@ class Page:
             self._base = self._absolute(base["href"]) or self.url
         rules = self._soup.select(f'meta[name="robots" i][content], meta[name="{AGENT}" i][content]')
         self.opted_out = opts_out(reply, [str(rule["content"]) for rule in rules])
+        reservations = self._soup.select('meta[name="tdm-reservation" i][content]')
+        self.opted_out |= any(str(tag["content"]).strip() == "1" for tag in reservations)
 
     def links(self, selector: str) -> list[str]:
         anchors = (tag if tag.has_attr("href") else tag.select_one("a[href]") for tag in self._select(selector))
@@ -86,6 +88,7 @@ def pages(
     waiting, seen = [(url, referer)], {url}
     for _ in range(MAX_PAGES):
         page = Page(client.get(*waiting.pop(0)))
+        page.opted_out |= client.is_reserved(page.url)
         yield page
         seen.add(page.url)
         for link in following(page):

@@ -1,6 +1,7 @@
 """A site with an index of contests, and a gallery for each."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ def list_inputs(source: Portal, context: Context) -> Iterator[Input]:
             if known and _will_do(known, context, is_newest):
                 inputs += known.inputs
             else:
-                found, failure = _reread(contest, known.inputs if known else (), source, context)
+                found, failure = _reread(contest, known, source, context)
                 inputs += found
                 failures += [failure] if failure else []
             advance(1)
@@ -180,8 +181,9 @@ def _input(url: str, page: Page, contest: Contest, source: Portal) -> Input:
 
 
 def _reread(
-    contest: Contest, before: Sequence[Input], source: Portal, context: Context
+    contest: Contest, known: Recalled | None, source: Portal, context: Context
 ) -> tuple[list[Input], Unusable | None]:
+    before = known.inputs if known else ()
     found, failure = read_gallery(contest, source, context)
     if found and not failure:
         if len(found) < len(before):
@@ -194,7 +196,16 @@ def _reread(
     fallback = f" The {len(before):,} pictures that it listed before were kept." if before else ""
     context.notes.append(f"The gallery {contest.gallery} {problem}.{fallback}")
     merged = list({each.key: each for each in (*before, *found)}.values())
-    context.memory.remember(contest.link, merged, failed=bool(failure or before))
+    since = known.unread_since if known else None
+    if (
+        failure
+        and failure.reason is not Reason.ROBOTS
+        and (failure.passing or failure.refused)
+        and (since or not before)
+    ):
+        since = since or time.time()
+        context.unread.append((Input(source=contest.gallery, key="", detail=failure.detail, **contest.names), since))
+    context.memory.remember(contest.link, merged, bool(failure or before), since)
     return merged, failure
 
 

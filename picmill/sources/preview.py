@@ -31,7 +31,9 @@ class _Forgetful:
     def recall(self, name: str) -> Recalled | None:
         return None
 
-    def remember(self, name: str, inputs: Sequence[Input], failed: bool = False) -> None:
+    def remember(
+        self, name: str, inputs: Sequence[Input], failed: bool = False, unread_since: float | None = None
+    ) -> None:
         self.listings[name] = len(inputs)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from picmill.hashing import fingerprint, sha256
 from picmill.store.backend import Store
+from picmill.web.urls import untracked
 
 KEY = "bar.json"
 
@@ -13,8 +14,8 @@ def group_entry(project: str, group: str) -> str:
 
 
 class Bar:
-    def __init__(self, store: Store) -> None:
-        self._hashes = frozenset(store.read_pointer(KEY) or ())
+    def __init__(self, store: Store, also: Iterable[str] = ()) -> None:
+        self._hashes = frozenset(store.read_pointer(KEY) or ()) | {sha256(entry.encode()) for entry in also}
         self.version = fingerprint(sorted(self._hashes))
 
     def __bool__(self) -> bool:
@@ -25,7 +26,8 @@ class Bar:
         return bool(self._hashes) and isinstance(entry, str) and sha256(entry.encode()) in self._hashes
 
     def covers(self, project: str, key: str | None, source: str | None, group: str | None) -> bool:
-        return key in self or source in self or (group is not None and group_entry(project, group) in self)
+        addresses = (key, source, source and untracked(source)) if self else ()
+        return any(each in self for each in addresses) or (group is not None and group_entry(project, group) in self)
 
 
 def extend_bar(store: Store, entries: Iterable[str]) -> None:

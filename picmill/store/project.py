@@ -15,6 +15,7 @@ from picmill.store.records import DatasetRecord, ModelRecord, State, recipe_obje
 FETCHES = "fetches"
 ORIGINALS = "originals"
 LISTINGS = "listings"
+DEPARTED = "departed"
 SIDES_PREFIX = "sides-"
 
 

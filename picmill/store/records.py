@@ -66,6 +66,9 @@ class ModelRecord(BaseModel):
     report: str | None = None
     passed: bool | None = None  # the gate's answer
     reason: str | None = None
+    judged: str | None = None  # when the gate answered
+    judged_in: str | None = None  # the `situation` that it answered for
+    withdrawn: str | None = None  # why its score no longer holds
     forgotten: bool = False  # it learnt from pictures that were since forgotten
 
 
@@ -74,10 +77,13 @@ class State(BaseModel):
     datasets: list[DatasetRecord] = []  # newest last
     models: list[ModelRecord] = []
     promoted: list[str] = []  # the current model last; a rollback takes it off
+    current_since: str | None = None
+    chosen_on: str | None = None  # the newest dataset when the user chose the current model; None if the gate did
     reviews: str | None = None  # the object with review decisions, by picture
     comparison: str | None = None
     damaged: list[str] = []  # keys that the next run mends
     crawl_started: float | None = None  # set while a crawl is unfinished
+    losses_accepted: float = 0  # what began to fail before this time no longer holds a build up
 
     def dataset(self, version: str) -> DatasetRecord | None:
         return next((record for record in self.datasets if record.version == version), None)
@@ -96,8 +102,22 @@ class State(BaseModel):
         current = self.current()
         return current is not None and version in (current.version, current.refit_of)
 
-    def promote(self, version: str) -> None:
+    def promote(self, version: str, by_user: bool = False) -> None:
         self.promoted = [*(earlier for earlier in self.promoted if earlier != version), version]
+        self.current_since, self.chosen_on = timestamp(), self.datasets[-1].version if by_user else None
+
+    def choice_stands(self) -> bool:
+        current = self.current()
+        return current is not None and not current.forgotten and self.chosen_on == self.datasets[-1].version
+
+    def withdraw(self, model: ModelRecord, why: str) -> None:
+        """With the model that a refit repeats, or its refit, which carry one score."""
+        for each in self.models:
+            if (each.refit_of or each.version) == (model.refit_of or model.version) and each.metrics:
+                each.withdrawn = why
+                each.metrics = each.metrics.model_copy(
+                    update={"verdict": "inconclusive", "sentence": why, "caveats": {"withdrawn": why}}
+                )
 
     def objects(self) -> set[str]:
         """Every object that the pointer names."""

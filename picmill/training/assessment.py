@@ -15,7 +15,7 @@ from picmill.dataset.preparing import preparer
 from picmill.errors import UserError
 from picmill.evaluation import edits
 from picmill.evaluation.caveats import caveats
-from picmill.evaluation.gate import Decision, decide, unseen
+from picmill.evaluation.gate import Decision
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores, score
 from picmill.models import glyphs
@@ -26,9 +26,11 @@ from picmill.report.page import Content, render_report
 from picmill.store.bar import Bar
 from picmill.store.ledger import Spool
 from picmill.store.project import ORIGINALS, Project
-from picmill.store.records import Metrics, ModelRecord, State
+from picmill.store.records import Metrics, ModelRecord, State, timestamp
 from picmill.training.files import predictor
+from picmill.training.gating import Contest
 from picmill.training.material import Material, Stream
+from picmill.training.versions import is_judged, situation
 
 SHEET_PICTURES = 60
 
@@ -94,27 +96,10 @@ class Assessment:
 
     def _stored_scores(self, state: State, model: ModelRecord | None) -> Scores | None:
         model = state.model(model.refit_of) if model and model.refit_of else model
-        return Scores(**self.project.get_json(model.scores)["scores"]) if model and model.scores else None
-
-    def _decide(self, state: State, scores: Scores) -> Decision:
-        current, new, old = state.current(), None, None
-        if self.model.forgotten:
-            return Decision(promoted=False, reason="Refused: it was trained on forgotten pictures.")
-        if current and not current.forgotten:
-            sides = ("train", "val", "test") if current.refit_of else ("train", "val")
-            learnt = Material(self.project, self.project.dataset(current.dataset)).split(*sides)
-            if shared := unseen(self.test, learnt, self.material.items):
-                answers, items = self._answers[0], [self.test[position] for position in shared]
-                new = Predictions(items, answers.classes, answers.probabilities[shared])
-                old = self._ask(current, items)[0]
-        return decide(
-            new,
-            old,
-            self.recipe.gate,
-            first=current is None,
-            current_forgotten=bool(current and current.forgotten),
-            new_scores=scores,
-            current_scores=self._stored_scores(state, current),
+        return (
+            Scores(**self.project.get_json(model.scores)["scores"])
+            if model and model.scores and not model.withdrawn
+            else None
         )
 
     def judge(self) -> None:
@@ -122,38 +107,57 @@ class Assessment:
         while True:
             state = self.project.state()
             self.model, current = self.project.model(self.model.version), state.current()
-            undecided = self.model.passed is None or current is None or current.forgotten
+            undecided = not is_judged(state, self.model, self.recipe)
             if self.model.scores and not undecided:
                 return
-            scores = self._scores()
-            decision = (
-                self._decide(state, scores)
-                if undecided
-                else Decision(promoted=bool(self.model.passed), reason=self.model.reason or "")
-            )
-            previous = self._stored_scores(state, current) if undecided else None
+            scores, previous, leak = self._scores(), None, None
+            decision = Decision(promoted=bool(self.model.passed), reason=self.model.reason or "")
+            if undecided:
+                contest, previous = (
+                    Contest(self.project, state, self.model, self.material),
+                    self._stored_scores(state, current),
+                )
+                decision = contest.decide(
+                    self._answers[0],
+                    scores,
+                    previous,
+                    lambda model, items: self._ask(model, items)[0],
+                    self.recipe.gate,
+                )
+                leak = contest.leak
+            previous = None if leak else previous
             details = {
                 "scores": scores.model_dump(mode="json"),
                 "decision": decision.model_dump(mode="json"),
                 "previous": current and previous and [current.version, previous.model_dump(mode="json")],
             }
-            if self._write(state, scores, decision, self.project.put_json(details), promote=undecided):
+            if self._write(state, scores, decision if undecided else None, self.project.put_json(details), leak):
                 self.model = self.project.model(self.model.version)
                 return
 
-    def _write(self, seen: State, scores: Scores, decision: Decision, details: str, promote: bool) -> bool:
-        """Fails if another model became current since the comparison, which must then be made again."""
+    def _write(self, seen: State, scores: Scores, decision: Decision | None, details: str, leak: str | None) -> bool:
+        """Fails if the situation changed since the comparison, which must then be made again."""
+        judged_in, written = situation(seen, self.recipe), list[ModelRecord]()
 
         def change(state: State) -> None:
-            model = state.model(self.model.version)
-            if model and state.promoted == seen.promoted and model.forgotten == self.model.forgotten:
-                model.metrics, model.scores, model.report = Metrics(**scores.model_dump()), details, None
+            written.clear()
+            model, current = state.model(self.model.version), state.current()
+            if not model or situation(state, self.recipe) != judged_in or model.forgotten != self.model.forgotten:
+                return
+            written.append(model)
+            model.scores, model.report = details, None
+            if not model.withdrawn:
+                model.metrics = Metrics(**scores.model_dump())
+            if leak and current:
+                state.withdraw(current, leak)
+            if decision:
                 model.passed, model.reason = decision.promoted, decision.reason
-                if promote and decision.promoted:
-                    state.promote(model.version)
+                model.judged, model.judged_in = timestamp(), judged_in
+                if decision.promoted:
+                    state.promote(((self.recipe.gate.refit and state.refit(model.version)) or model).version)
 
-        written = self.project.update(change).model(self.model.version)
-        return written is not None and written.scores == details
+        self.project.update(change)
+        return bool(written)
 
     def require_scores(self) -> None:
         if not self.model.scores:

@@ -66,7 +66,7 @@ class Job:
             raise UserError(
                 f"{self.project.name} has too few pictures, people or years to train and test on: "
                 f"{splits['train']} for training, in {len(self.classes)} classes, and {splits['test']} for testing. "
-                "Add pictures, or change the recipe's `split`."
+                "Add pictures, or change the recipe's `split`: another `seed` deals the sides afresh."
             )
         if self.settings.ordered and (strays := sorted(set(labels) - set(self.settings.ordered))):
             raise UserError(f"`model.ordered` lacks the classes {', '.join(strays)}. List every class in its place.")

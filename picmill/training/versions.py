@@ -3,7 +3,7 @@
 from picmill.hashing import fingerprint
 from picmill.recipe.model import Model
 from picmill.recipe.recipe import Recipe
-from picmill.store.records import DatasetRecord, State
+from picmill.store.records import DatasetRecord, ModelRecord, State
 
 
 def model_version(dataset: DatasetRecord, settings: Model) -> str:
@@ -11,11 +11,23 @@ def model_version(dataset: DatasetRecord, settings: Model) -> str:
     return fingerprint(dataset.version, dataset.glyphs, settings.model_dump(mode="json", exclude={"font", "glyphs"}))
 
 
+def situation(state: State, recipe: Recipe) -> str:
+    """What the gate's answer for a model depends on, besides the model."""
+    current = state.current()
+    rival = current and (current.version, current.forgotten, state.choice_stands())
+    return fingerprint(rival, state.datasets[-1].version, recipe.gate.model_dump(exclude={"refit"}))
+
+
+def is_judged(state: State, model: ModelRecord, recipe: Recipe) -> bool:
+    """Whether the gate's answer still stands. A model that is not in use gets a new one when the situation changes."""
+    if model.passed is None:
+        return False
+    return state.in_use(model.version) or state.choice_stands() or model.judged_in == situation(state, recipe)
+
+
 def is_finished(state: State, version: str, recipe: Recipe) -> bool:
     """Whether the model is trained, scored, gated and reported on."""
-    model, current = state.model(version), state.current()
-    if model is None or model.passed is None or not (model.scores and model.report):
+    model = state.model(version)
+    if model is None or not (model.scores and model.report and is_judged(state, model, recipe)):
         return False
-    if current is None or current.forgotten:
-        return model.forgotten
-    return not (recipe.gate.refit and model.passed and state.refit(version) is None)
+    return not (recipe.gate.refit and model.passed and not model.forgotten and state.refit(version) is None)

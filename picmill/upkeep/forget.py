@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from picmill.dataset.item import Item
-from picmill.dataset.originals import fetch_id
 from picmill.dataset.relating import Relating
 from picmill.errors import UserError
 from picmill.hashing import fingerprint
@@ -15,9 +14,11 @@ from picmill.store.bar import Bar, extend_bar, group_entry
 from picmill.store.lease import alone
 from picmill.store.ledger import Row, decode_table, encode_table, get_named
 from picmill.store.pages import pages_folder
-from picmill.store.project import FETCHES, LISTINGS, Project, projects_in
+from picmill.store.project import FETCHES, Project, projects_in
 from picmill.store.records import State
 from picmill.upkeep.gc import orphan_packs
+from picmill.upkeep.provenance import listings, unlisted
+from picmill.web.urls import untracked
 
 SHORTEST_ID = 8
 
@@ -35,42 +36,51 @@ def plan_forgetting(project: Project, urls: Sequence[str], ids: Sequence[str], g
     if any(len(prefix) < SHORTEST_ID for prefix in ids):
         raise UserError(f"Give at least {SHORTEST_ID} characters of an id.")
     everyone = projects_in(project.store)
-    history = {each.name: [item for d in each.state().datasets for item in each.items(d)] for each in everyone}
-    listed = {each.name: _listed(each) for each in everyone}
-    keys = {row["source"]: row["key"] for rows in listed.values() for row in rows}
+    history = {each.name: _history(each) for each in everyone}
+    keys = {row["source"]: row["key"] for each in everyone for row in listings(each)}
+
+    def addresses(source: str | None) -> set[str]:
+        return {form for each in (source, keys.get(source)) if each for form in (each, untracked(each))}
+
     named: list[Item] = []
     tests = [
-        *((url, lambda i, url=url: url in (i.source, keys.get(i.source))) for url in urls),
+        *((url, lambda i, url=url: untracked(url) in addresses(i.source)) for url in urls),
         *((prefix, lambda i, prefix=prefix: (i.id or "").startswith(prefix)) for prefix in ids),
         *((group, lambda i, group=group: i.group == group) for group in groups),
     ]
     bar = Bar(project.store)
     for given, test in tests:
         found = [item for item in history[project.name] if test(item)]
-        # A crawl that never finished has stored pictures that no dataset version lists.
-        found += [item for item in _unpublished(project, listed[project.name]) if not found and test(item)]
-        if not found and given not in bar and group_entry(project.name, given) not in bar:
+        if not found and not bar.covers(project.name, given, given, given):
             raise UserError(
                 f"Nothing in {project.name} matches '{given}'. `picmill items` lists sources, ids and groups."
             )
         named += found
 
-    marks = _with_copies(everyone, {mark for item in named for mark in _marks(item)})
-    for each in everyone:
-        for name in each.ledger_names():
-            if name.startswith("pictures-"):
-                rows = each.ledger(name).rows().values()
-                marks |= {
-                    row.get(of) or row["id"] for row in rows if row["original"] in marks for of in ("id", "pixels")
-                }
+    marks = with_derived(everyone, _with_copies(everyone, {mark for item in named for mark in _marks(item)}))
     going = {name: [item for item in items if marks & _marks(item)] for name, items in history.items()}
     going[project.name] += named
     sources = {item.source for items in going.values() for item in items if item.source}
     # A path may hold another picture tomorrow, so files are barred by content alone.
-    addresses = {address for source in sources if source.startswith("http") for address in (source, keys.get(source))}
-    entries = marks | addresses | {group_entry(project.name, group) for group in groups}
-    shown = {name: list({item.source: item for item in items}.values()) for name, items in going.items() if items}
-    return Forgetting(shown, {entry for entry in entries if entry})
+    barred = {address for source in sources if source.startswith("http") for address in addresses(source)}
+    entries = marks | barred | {group_entry(project.name, group) for group in groups}
+    return Forgetting({name: _one_for_each_source(items) for name, items in going.items() if items}, entries)
+
+
+def _history(project: Project) -> list[Item]:
+    return [*unlisted(project), *(item for dataset in project.state().datasets for item in project.items(dataset))]
+
+
+def _one_for_each_source(items: list[Item]) -> list[Item]:
+    sourced = {item.original for item in items if item.source}
+    return list({i.source or i.original: i for i in items if i.source or i.original not in sourced}.values())
+
+
+def with_derived(projects: Sequence[Project], marks: set[str]) -> set[str]:
+    """With the ids and the pixel hashes of the pictures that were made from these originals."""
+    ledgers = [each.ledger(name) for each in projects for name in each.ledger_names() if name.startswith("pictures-")]
+    rows = [row for ledger in ledgers for row in ledger.rows().values() if row["original"] in marks]
+    return marks | {row.get(of) or row["id"] for row in rows for of in ("id", "pixels")}
 
 
 def _marks(item: Item) -> set[str]:
@@ -96,29 +106,15 @@ def _with_copies(projects: Sequence[Project], marks: set[str]) -> set[str]:
         marks = marks | new
 
 
-def _listed(project: Project) -> list[Row]:
-    ledgers = [project.ledger(name) for name in project.ledger_names() if name.startswith(LISTINGS)]
-    return [row for ledger in ledgers for rows in ledger.parts().values() for row in rows[1:]]
-
-
-def _unpublished(project: Project, listed: list[Row]) -> list[Item]:
-    fetches = project.ledger(FETCHES).rows()
-    originals = [fetches.get(fetch_id(row["key"]), {}).get("original") for row in listed]
-    return [
-        Item(id=original, original=original, source=row["source"], group=row["group"])
-        for row, original in zip(listed, originals, strict=True)
-    ]
-
-
 def forget(project: Project, plan: Forgetting) -> list[str]:
     """Bar first, so that an interrupted forget can be repeated. Returns the models that learnt from the pictures."""
     extend_bar(project.store, plan.entries)
     return [f"{each.name} {version}" for each in projects_in(project.store) for version in erase(each)]
 
 
-def erase(project: Project) -> list[str]:
+def erase(project: Project, covered: Bar | None = None) -> list[str]:
     """Remove from one project all that the bar covers. Returns the models that this marks."""
-    bar = Bar(project.store)
+    bar = covered or Bar(project.store)
 
     def barred(row: Row) -> bool:
         values = (each for value in row.values() for each in (value if isinstance(value, list) else (value,)))
@@ -161,7 +157,8 @@ def erase(project: Project) -> list[str]:
         name = key.rpartition("/")[2]
         if name not in in_use and (name.endswith(".html") or name == before.reviews or _shows(project, key, barred)):
             project.store.delete(key)
-    for name in project.ledger_names():
+    # What names a picture goes last, so that an interrupted erasure can be repeated.
+    for name in sorted(project.ledger_names(), key=lambda name: (name == FETCHES, name.startswith("pictures-"))):
         project.ledger(name).rewrite(barred)
     _erase_leftovers(project, bool(learnt))
     return marked

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from picmill.errors import RunError
 from picmill.store.lease import alone
-from picmill.store.project import FETCHES, LISTINGS, ORIGINALS, SIDES_PREFIX, Project
+from picmill.store.project import DEPARTED, FETCHES, LISTINGS, ORIGINALS, SIDES_PREFIX, Project
 from picmill.store.records import State
+from picmill.upkeep.provenance import keep_provenance
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,13 @@ def collect(project: Project, keep: int | None = None) -> Collected:
             return Collected(0, 0, busy=True)
         if project.state().damaged:
             raise RunError(f"{project.name} has damaged objects. Run it once to rebuild them, then collect.")
-        state = project.update(lambda state: _let_go(state, keep)) if keep else project.state()
-        ledgers = {FETCHES, ORIGINALS, *(model.features for model in state.models)}
+        state = project.state()
+        if keep:
+            datasets = state.datasets
+            _let_go(state, keep)
+            keep_provenance(project, [dataset for dataset in datasets if not state.dataset(dataset.version)])
+            state = project.update(lambda state: _let_go(state, keep))
+        ledgers = {FETCHES, ORIGINALS, DEPARTED, *(model.features for model in state.models)}
         ledgers.update(*(dataset.ledgers for dataset in state.datasets))
         objects, orphans = state.objects(), orphan_packs(project)
         models = {model.version for model in state.models}

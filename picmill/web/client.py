@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from urllib.parse import quote, urljoin
@@ -15,6 +16,7 @@ from picmill.reasons import Reason, Unusable
 from picmill.recipe.crawl import Crawl
 from picmill.web.addresses import Allowed
 from picmill.web.hosts import Host
+from picmill.web.reservations import TDMREP_PATH, Reservations
 from picmill.web.transport import NoConnection, Reply, Transport, normalise
 from picmill.web.urls import host_of
 
@@ -50,6 +52,7 @@ class Errand:
     referer: str | None = None
     exempt: bool = False  # from robots.txt, at the URL's own host only
     is_robots: bool = False
+    is_picture: bool = False
     stop: threading.Event | None = None
     tries: int = 0
 
@@ -60,6 +63,8 @@ class _Rules:
     expires: float = 0.0
     parsed: Protego | None = None
     failure: Unusable | None = None
+    text: str = ""
+    reservations: Reservations | None = None  # read when first needed
 
 
 class Client:
@@ -108,12 +113,31 @@ class Client:
             host = self.host(key)
             if not errand.is_robots and not (errand.exempt and key == host_of(errand.url)):
                 self._obey_robots(url, host, errand.stop)
+            if errand.is_picture and self.is_reserved(url, errand.stop):
+                raise Unusable(Reason.OPTED_OUT)
             with host.turn(errand.stop):
                 reply = self._exchange(host, url, headers, errand)
             if reply.status == 200:
                 return reply
             url = _redirected(reply)
         raise Unusable(Reason.REDIRECT_LOOP)
+
+    def is_reserved(self, url: str, stop: threading.Event | None = None) -> bool:
+        """Whether the site as a whole opts out of training for this URL, whose robots.txt has been read."""
+        origin, rules = self._rules_for(url)
+        with rules.lock:
+            if rules.reservations is None:
+                tdmrep = b""
+                if not rules.parsed or rules.parsed.can_fetch(origin + TDMREP_PATH, AGENT):
+                    with suppress(Unusable):  # most sites have none, and say so in any way
+                        errand = Errand(origin + TDMREP_PATH, ROBOTS_BYTES, is_robots=True, stop=stop)
+                        tdmrep = self.attempt(errand).body
+                rules.reservations = Reservations(rules.text, tdmrep)
+            return rules.reservations.cover(url, AGENT)
+
+    def _rules_for(self, url: str) -> tuple[str, _Rules]:
+        origin = "/".join(url.split("/", 3)[:3])
+        return origin, self._rules.get(origin) or self._rules.setdefault(origin, _Rules())
 
     def retry_in(self, errand: Errand, failure: Unusable) -> float | None:
         """Counts a failed try. Gives the seconds to leave before another, or None if there should be none."""
@@ -158,8 +182,7 @@ class Client:
         raise Unusable(Reason.MISSING if status in (404, 410) else Reason.HTTP_ERROR, f"HTTP {status}")
 
     def _obey_robots(self, url: str, host: Host, stop: threading.Event | None) -> None:
-        origin = "/".join(url.split("/", 3)[:3])
-        rules = self._rules.get(origin) or self._rules.setdefault(origin, _Rules())
+        origin, rules = self._rules_for(url)
         with rules.lock:
             if time.monotonic() >= rules.expires:
                 self._read_rules(rules, origin, stop)
@@ -172,17 +195,18 @@ class Client:
 
     def _read_rules(self, rules: _Rules, origin: str, stop: threading.Event | None) -> None:
         """As RFC 9309 has it: a missing robots.txt allows everything, and a failing one allows nothing for now."""
-        parsed = None
+        parsed, text = None, ""
         failure: Unusable | None = None
         try:
             body = self._persist(Errand(f"{origin}/robots.txt", PAGE_BYTES, is_robots=True, stop=stop)).body
-            parsed = Protego.parse(body[:ROBOTS_BYTES].decode("utf-8-sig", "replace"))
+            text = body[:ROBOTS_BYTES].decode("utf-8-sig", "replace")
+            parsed = Protego.parse(text)
         except NoConnection as error:
             failure = error
         except Unusable as error:
             if error.passing and error.reason is not Reason.PRIVATE_ADDRESS:
                 failure = Unusable(error.reason, f"robots.txt: {error.detail}")
-        rules.parsed, rules.failure = parsed, failure
+        rules.parsed, rules.failure, rules.text, rules.reservations = parsed, failure, text, None
         rules.expires = time.monotonic() + (ROBOTS_FAILURE_SECONDS if failure else ROBOTS_SECONDS)
 
 

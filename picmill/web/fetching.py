@@ -62,7 +62,7 @@ class _Sweep:
         self._changed = threading.Condition()
         self._jobs: defaultdict[str, deque[_Job]] = defaultdict(deque)
         for each in inputs:
-            errand = Errand(each.source, client.crawl.max_bytes, each.page, stop=self._stop)
+            errand = Errand(each.source, client.crawl.max_bytes, each.page, is_picture=True, stop=self._stop)
             self._jobs[host_of(each.source)].append(_Job(each, errand))
         lanes = {host: min(client.crawl.per_host, len(jobs)) for host, jobs in self._jobs.items()}
         self._lanes = sorted((0.0, host) for host, count in lanes.items() for _ in range(count))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from picmill.reasons import Reason, Unusable
 from picmill.web.client import AGENT, Reply
+from picmill.web.reservations import refuses_training
 
 OPT_OUTS = {"noai", "noimageai"}
 VALUED_RULES = {"unavailable_after", "max-snippet", "max-image-preview", "max-video-preview"}  # these name no crawler
@@ -13,7 +14,7 @@ SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|BM|II[*+]\0|MM\0[*+]|RIFF...
 
 
 def opts_out(reply: Reply, page_rules: Iterable[str] = ()) -> bool:
-    """By X-Robots-Tag, a page's own robots meta tags, or the TDM Reservation Protocol."""
+    """By X-Robots-Tag, a page's own robots meta tags, Content-Signal or the TDM Reservation Protocol."""
     for line in [*reply.headers.getlist("X-Robots-Tag"), *page_rules]:
         applies = True
         for rule in line.lower().split(","):
@@ -22,7 +23,8 @@ def opts_out(reply: Reply, page_rules: Iterable[str] = ()) -> bool:
                 applies, rule = name in (AGENT, "*"), rest
             if applies and OPT_OUTS.intersection(rule.split()):
                 return True
-    return reply.headers.get("TDM-Reservation", "").strip() == "1"
+    signal = reply.headers.get("Content-Signal", "")
+    return refuses_training(signal) or reply.headers.get("TDM-Reservation", "").strip() == "1"
 
 
 def picture_in(reply: Reply) -> bytes:

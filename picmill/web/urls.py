@@ -24,6 +24,11 @@ def without_login(url: str) -> str:
     return re.sub(r"^(\w+://)[^/?#]*@", r"\1", url)
 
 
+def untracked(url: str) -> str:
+    """The URL less the parameters that only tell a site where a visitor came from."""
+    return key_of(url, r"(?:^|(?<=&))utm_[^&]*") if url.startswith(("http://", "https://")) else url
+
+
 def key_of(url: str, cache_buster: str | None) -> str:
     """The URL less what does not choose the picture."""
     address, _, query = url.partition("#")[0].partition("?")

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from scipy.special import softmax
 
 from picmill.dataset.item import Item
-from picmill.evaluation.gate import decide
+from picmill.evaluation.gate import Evidence, decide
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import score
 from picmill.hashing import fingerprint
@@ -89,7 +89,7 @@ def content(classes=AWKWARD, count=630, signal=2.5, **changes):
         items=items,
         predictions=new,
         scores=scores,
-        decision=decide(new, old, Gate(), first=False, current_forgotten=False, new_scores=scores),
+        decision=decide(Evidence(new, old, scores, None), Gate(), "picmill promote contest"),
         history=[
             {
                 "epoch": n,

@@ -18,8 +18,8 @@ class Remembered(dict):
     def recall(self, name):
         return self.get(name)
 
-    def remember(self, name, inputs, failed=False):
-        self[name] = Recalled(list(inputs), failed, current=False)
+    def remember(self, name, inputs, failed=False, unread_since=None):
+        self[name] = Recalled(list(inputs), failed, False, unread_since)
 
 
 def listed(settings, memory=None, notes=None, **options):
