@@ -1,5 +1,6 @@
 """Taking turns at one host, and knowing when to leave it alone."""
 
+import logging
 import random
 import threading
 import time
@@ -8,12 +9,17 @@ from contextlib import contextmanager
 
 from picmill.reasons import Reason, Unusable
 from picmill.recipe.crawl import Crawl
+from picmill.web.urls import host_of
+
+log = logging.getLogger(__name__)
 
 FIRST_CONNECTS = 3  # failures in a row before giving up on a host that has never answered
 LATER_CONNECTS = 10  # and on one that has, which comes to about a minute
 STUCK_URLS = 10  # different URLs in a row that time out or are told to come back later
 FAILING_URLS = 20  # different URLs in a row that fail in any passing way, after which each gets one try
 REPLY_SECONDS = 0.05
+LONG_WAIT = 5  # seconds, from which a wait could pass for a hang
+QUIET_SECONDS = 60  # after telling of a pause, during which only a much longer one is told of
 
 
 class Stopped(Exception):
@@ -21,11 +27,14 @@ class Stopped(Exception):
 
 
 class Host:
-    def __init__(self, crawl: Crawl, last_contact: float | None) -> None:
+    def __init__(self, crawl: Crawl, last_contact: float | None, name: str = "a host") -> None:
+        self.name = name
         self._crawl = crawl
         self._changed = threading.Condition()
         self._active = 0
         self._floor = 0.0
+        self._told_pause = 0.0
+        self._quiet_until = 0.0
         self._last_contact = last_contact
         self._delay = self.draw_delay()
         self._answered = False
@@ -80,11 +89,19 @@ class Host:
         self.ready_at = max(self.ready_at, self._last_contact + self._delay)
 
     def slow_to(self, seconds: float) -> None:
-        """Never less than this between requests, as robots.txt or an API's terms ask."""
+        """Obeys a Crawl-delay."""
         with self._changed:
             if seconds > self._crawl.max_wait:
-                self.abandoned = Unusable(Reason.ROBOTS, f"it asks for {seconds:g} s between requests, over max_wait")
-            elif seconds > self._floor:
+                self._leave(Unusable(Reason.ROBOTS, f"it asks for {seconds:g} s between requests, over max_wait"))
+                return
+            if seconds >= LONG_WAIT and seconds > max(self._floor, self._crawl.delay_range[0]):
+                log.warning("Leaving %g s between requests to %s, as its robots.txt asks.", seconds, self.name)
+            self.keep_apart(seconds)
+
+    def keep_apart(self, seconds: float) -> None:
+        """Never less than this between requests."""
+        with self._changed:
+            if seconds > self._floor:
                 self._floor = seconds
                 if self._last_contact is not None:
                     self.ready_at = max(self.ready_at, self._last_contact + seconds)
@@ -92,9 +109,19 @@ class Host:
     def pause(self, seconds: float) -> None:
         with self._changed:
             if seconds > self._crawl.max_wait:
-                self.abandoned = Unusable(Reason.HTTP_ERROR, f"it asks to be left for {seconds:g} s, over max_wait")
-            else:
-                self.ready_at = max(self.ready_at, time.monotonic() + seconds)
+                self._leave(Unusable(Reason.HTTP_ERROR, f"it asks to be left for {seconds:g} s, over max_wait"))
+                return
+            now = time.monotonic()
+            self.ready_at = max(self.ready_at, now + seconds)
+            news = now >= self._quiet_until or seconds >= 2 * self._told_pause
+            if seconds >= LONG_WAIT and news and not self.abandoned:
+                self._told_pause, self._quiet_until = seconds, now + QUIET_SECONDS
+                log.warning("Waiting %.0f s for %s, which is turning requests away.", seconds, self.name)
+
+    def _leave(self, failure: Unusable) -> None:
+        if not self.abandoned:
+            log.warning("Leaving %s until the next run: %s.", self.name, failure.detail)
+        self.abandoned = failure
 
     def answered(self) -> None:
         with self._changed:
@@ -105,6 +132,7 @@ class Host:
     def failed(self, url: str, failure: Unusable, stuck: bool) -> None:
         with self._changed:
             self._answered, self._connect_failures = True, 0
+            self.name = host_of(url)
             self._failing.add(url)
             if stuck:
                 self._stuck.add(url)
