@@ -13,6 +13,7 @@ import io
 import itertools
 import json
 import random
+import re
 import socket
 import struct
 import threading
@@ -307,3 +308,85 @@ class Engines(Site):
     def _google(self, request):
         urls = self._page(request.query["q"], int(request.query["start"]), 100).values()
         return f"<html><script>AF_initDataCallback({json.dumps([[url, 1, 1] for url in urls])})</script></html>"
+
+
+class Commons(Site):
+    """Wikimedia Commons with its limits, and an Openverse that links its originals. Give `url()` as the endpoint.
+
+    `files` maps a keyword to the sizes of its files, each of which has an old revision. Every `busy_every`th search
+    is too busy. `refused` holds the paths that were turned away for breaking a rule.
+    """
+
+    WIDTHS = (20, 40, 60, 120, 250, 330, 500, 960, 1280, 1920, 3840)
+
+    def __init__(self, files, busy_every=0, **options):
+        routes = {
+            "/robots.txt": "User-agent: *\nDisallow: /w/\nDisallow: /v1/\n",
+            "/w/api.php": self._with_contact(self._search),
+            "/v1/images/": self._openverse,
+        }
+        super().__init__(routes, fallback=self._with_contact(self._file), **options)
+        self._names = {word: [f"{word.encode().hex()}_{n}.jpg" for n in range(len(files[word]))] for word in files}
+        self._sizes = {name: size for word in files for name, size in zip(self._names[word], files[word], strict=True)}
+        self._busy_every = busy_every
+        self.refused = []
+
+    def original(self, name, folder="a/ab"):
+        return self.url(f"/wikipedia/commons/{folder}/{name}")
+
+    def _refuse(self, request, code, headers=None):
+        self.refused.append(request.path)
+        return status(code, headers)
+
+    def _with_contact(self, route):
+        return lambda request: (
+            route if re.search("@|http", request.headers["User-Agent"]) else self._refuse(request, 403)
+        )
+
+    def _file(self, request):
+        match = re.fullmatch(r"/wikipedia/commons/thumb/.*/([^/]+)/(\d+)px-\1", urlsplit(request.path).path)
+        if not match or int(match[2]) not in self.WIDTHS:
+            return self._refuse(request, 429, {"Retry-After": 600})
+        width, (full_width, full_height) = int(match[2]), self._sizes[match[1]]
+        if width >= full_width:
+            return self._refuse(request, 400)
+        return picture(match[1], (width, round(full_height * width / full_width)))
+
+    def _search(self, request):
+        if self._busy_every and self.count("/w/api.php") % self._busy_every == 0:
+            return {"error": {"code": "cirrussearch-too-busy-error", "info": "Search is currently too busy."}}
+        names = self._names.get(request.query["gsrsearch"].removesuffix(" filetype:bitmap"), [])
+        start, size = int(request.query.get("gsroffset", 0)), int(request.query["gsrlimit"])
+        pages = [
+            {"index": start + n + 1, "imageinfo": [self._info(name, request.query)]}
+            for n, name in enumerate(names[start : start + size])
+        ]
+        reply = {"query": {"pages": pages}} if pages else {}
+        if len(pages) == 1:  # MediaWiki offers a file's history only when the file is alone
+            reply["continue"] = {"iistart": "2010-01-01T00:00:00Z", "gsroffset": start, "continue": "gsroffset||"}
+        elif start + size < len(names):
+            reply["continue"] = {"gsroffset": start + size, "continue": "gsroffset||"}
+        return reply
+
+    def _info(self, name, query):
+        (width, height), asked = self._sizes[name], int(query["iiurlwidth"])
+        folder = "archive/a/ab" if "iistart" in query else "a/ab"
+        marks = "?utm_source=commons.wikimedia.org&utm_campaign=imageinfo&utm_content="
+        thumburl = f"{self.original(name, folder)}{marks}thumbnail_unscaled"
+        if asked < width:
+            thumburl = f"{self.original(name, f'thumb/{folder}')}/{asked}px-{name}{marks}thumbnail"
+        about = {"Artist": {"value": "Author"}, "LicenseShortName": {"value": "CC BY 2.0"}}
+        info = {"url": f"{self.original(name, folder)}{marks}original", "thumburl": thumburl}
+        return info | {"width": width, "height": height, "timestamp": "2020-06-01T12:00:00Z", "extmetadata": about}
+
+    def _openverse(self, request):
+        page, size = int(request.query["page"]), int(request.query["page_size"])
+        if size > 20 or page * size > 240:
+            return self._refuse(request, 401)
+        names = self._names.get(request.query["q"], [])[::-1]  # it ranks them its own way
+        results = [
+            {"url": self.original(name), "width": self._sizes[name][0], "height": self._sizes[name][1]}
+            | {"creator": "Author", "license": "by", "license_version": "2.0"}
+            for name in names[(page - 1) * size : page * size]
+        ]
+        return {"page_count": -(-len(names) // size), "results": results}

@@ -192,7 +192,8 @@ class Search(Remote):
     kind: Literal["search"] = "search"
     """The kind of source."""
     engine: Literal["wikimedia", "openverse", "bing", "baidu", "google"]
-    """wikimedia and openverse are documented APIs. The others are result pages, read with icrawler."""
+    """wikimedia and openverse are documented APIs, and wikimedia needs `crawl.contact`. The others are result
+    pages, read with icrawler."""
     classes: dict[Text, Keywords] = Field(min_length=1)
     """Each class with its keyword, or a list of them."""
     count: int = Field(100, ge=1, le=100_000)

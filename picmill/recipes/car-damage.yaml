@@ -1,6 +1,9 @@
 # Kinds of car damage, from keywords alone. Licence and author are kept for every picture.
 # Search results are noisy: look through them with `picmill review car-damage`.
 name: car-damage
+crawl:
+  # FILL THIS IN FIRST: your e-mail address or web page. Wikimedia requires one, and every site is sent it.
+  contact:
 sources:
   - kind: search
     engine: wikimedia
@@ -24,7 +27,6 @@ sources:
   # The alternative, through icrawler. Bing's robots.txt bars its result pages, so picmill refuses to read them
   # unless you take that on yourself with ignore_robots. Its results carry no licence.
   # - {kind: search, engine: bing, count: 500, min_size: 200, ignore_robots: true, classes: *classes}
-# crawl: {contact: you@example.org} # Wikimedia asks for a way to reach you
 split: {by: random, test: 0.25}
 model: {preset: balanced}
 

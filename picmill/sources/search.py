@@ -10,17 +10,22 @@ from picmill import progress
 from picmill.errors import RunError, UserError
 from picmill.reasons import Reason, Unusable
 from picmill.recipe.sources import Search
+from picmill.sources.apis import require_contact
 from picmill.sources.listing import Context, Input
 from picmill.sources.naming import Namer
-from picmill.sources.results import Hit, Refused
+from picmill.sources.results import Hit, Refused, is_forbidden
+from picmill.sources.thumbnails import is_old_revision, is_original
 from picmill.web.urls import host_of, key_of, without_login
 
 # The module with a function of the engine's name, which yields one keyword's pages of hits.
 ENGINES = {"wikimedia": "apis", "openverse": "apis", "bing": "scraped", "baidu": "scraped", "google": "scraped"}
 IDLE_PAGES = 2  # in a row with nothing new end a keyword
+TRACKING = r"(?:^|(?<=&))utm_[^&]*"  # Commons adds these parameters, and they differ between its replies
 
 
 def list_inputs(source: Search, context: Context) -> Iterator[Input]:
+    if source.engine == "wikimedia":
+        require_contact(source, context.client().crawl)
     namer = Namer(source)
     inputs: list[Input] = []
     with progress.step(f"Searching {source.engine}", len(source.classes)) as advance:
@@ -31,10 +36,6 @@ def list_inputs(source: Search, context: Context) -> Iterator[Input]:
     namer.finish(context, f"the results from {source.engine}", private=True)
     if source.engine == "openverse":
         context.notes.append("Made using the Openverse API, and not endorsed or certified by Openverse.")
-    if source.engine == "wikimedia" and not source.endpoint and not context.client().crawl.contact:
-        context.notes.append(
-            "Wikimedia asks every crawler for a contact, and may block one without. Set crawl.contact."
-        )
     yield from inputs
 
 
@@ -66,11 +67,12 @@ class _Keyword:
         self._source, self._context, self._keyword = source, context, keyword
         self._name = f"{label}: {keyword}"
         known = context.memory.recall(self._name)
-        self._before = known.inputs if known else ()
+        remembered = known.inputs if known else ()
+        self._before = [each for each in remembered if not _outdated(each, source)]
         self._read: dict[str, Input] = {}
         self._asked = False
-        self._unfinished = not known or known.failed
-        if known and not known.failed and (known.current or not context.refresh):
+        self._unfinished = not known or known.failed or len(self._before) < len(remembered)
+        if known and not self._unfinished and (known.current or not context.refresh):
             self._results = iter(self._before)
         elif self._unfinished:
             self._results = chain(self._before, self._ask())
@@ -82,9 +84,10 @@ class _Keyword:
         """Adds up to `wanted` usable pictures that `found` lacks, and says how many."""
         taken = 0
         while taken < wanted and (each := next(self._results, None)):
-            self._read.setdefault(each.key, each)
-            if each.key not in found:
-                found[each.key] = each
+            picture = key_of(each.key, TRACKING)
+            self._read.setdefault(picture, each)
+            if picture not in found:
+                found[picture] = each
                 taken += not each.reason
         return taken
 
@@ -128,16 +131,27 @@ class _Keyword:
                 f"The robots.txt of {engine} bars crawlers from its result pages. Use engine: wikimedia or openverse, "
                 "which have APIs. If you have permission to read those pages, set ignore_robots: true on this source."
             )
+        nameless = engine == "wikimedia" and is_forbidden(failure) and not self._context.client().crawl.contact
         return RunError(
             f"The search for {self._keyword!r} on {engine} failed: {str(failure)[:200]}. "
-            "Run again later, which keeps the keywords already read, or use another engine."
+            + ("It may want a contact: set crawl.contact. " if nameless else "")
+            + "Run again later, which keeps the keywords already read, or use another engine."
         )
+
+
+def _outdated(remembered: Input, source: Search) -> bool:
+    """A stored listing may hold addresses that the APIs' hits never have. It is then read again."""
+    url = remembered.source
+    if source.engine == "wikimedia" and is_old_revision(url):
+        return True
+    return ENGINES[source.engine] == "apis" and is_original(url)
 
 
 def _input(hit: Hit, source: Search) -> Input:
     # JSON can hold half of a surrogate pair, which no table can store.
-    url, page, licence, author = (
-        str(text or "").encode(errors="replace").decode() for text in (hit.url, hit.page, hit.licence, hit.author)
+    url, stands_for, page, licence, author = (
+        str(text or "").encode(errors="replace").decode()
+        for text in (hit.url, hit.stands_for, hit.page, hit.licence, hit.author)
     )
     url = without_login(url)
     reason = None if host_of(url) else Reason.BAD_URL
@@ -145,7 +159,7 @@ def _input(hit: Hit, source: Search) -> Input:
         reason = Reason.LICENCE
     return Input(
         source=url,
-        key=key_of(url, source.cache_buster),
+        key=key_of(without_login(stands_for) or url, source.cache_buster),
         page=page if host_of(page) else None,
         licence=licence or None,
         author=author or None,

@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,11 @@ from PIL import Image, ImageOps
 
 import picmill
 from picmill.demo.portal import serve_portal
+from picmill.errors import UserError
+from picmill.sources import apis
 from tests.models.drawn import scan, shapes
 from tests.product import PICMILL, as_json, photo, recipe_for, wait_until, write_photos
-from tests.servers import Engines
+from tests.servers import Commons, Engines
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +51,32 @@ def test_car_damage_from_keywords_to_a_model():
     kept = [line for line in picmill.items("car-damage") if line["status"] == "kept"]
     assert result["model"]["trained"] and len(kept) == 16
     assert all(line["licence"] and line["author"] and line["width"] >= 200 for line in kept)
+
+
+def test_car_damage_finishes_within_the_limits_of_commons():
+    # With so short a max_wait, a Retry-After of 600 fails the test at once and does not stall it.
+    crawl = {"delay": 0, "contact": "tests@example.org", "max_wait": 5}
+    recipe = template("car-damage", crawl=crawl, model={"preset": "fast"})
+    classes = recipe["sources"][0]["classes"]
+    sizes = [(240, 240), (800, 600), (1280, 960), (4000, 3000), (1000, 750), (640, 480), (500, 375), (300, 400)]
+    files = {first: sizes for first, _ in classes.values()} | {second: [(900, 600)] for _, second in classes.values()}
+    with Commons(files, busy_every=6) as site:
+        recipe["sources"] = [source | {"endpoint": site.url(), "count": 6} for source in recipe["sources"]]
+        picmill.build(recipe)
+    lines = list(picmill.items("car-damage"))
+    kept = [line for line in lines if line["status"] == "kept"]
+    assert site.refused == [] and {line["reason"] for line in lines} <= {None, "duplicate"}
+    assert Counter(line["label"] for line in kept) == dict.fromkeys(classes, 8)
+    assert all(line["licence"] and line["author"] for line in kept)
+
+
+def test_car_damage_asks_for_a_contact_before_any_request(monkeypatch):
+    with Commons({}) as site:
+        monkeypatch.setattr(apis, "COMMONS", site.url("/w/api.php"))
+        monkeypatch.setattr(apis, "OPENVERSE", site.url("/v1/images/"))
+        with pytest.raises(UserError, match=r"crawl: \{contact: "):
+            picmill.build(picmill.init("car-damage"))
+    assert site.log == []
 
 
 def test_expressions_takes_its_classes_and_splits_from_the_table():
