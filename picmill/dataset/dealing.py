@@ -10,7 +10,11 @@ Pictures = Counter[str]  # by class
 
 
 def deal(
-    new: Mapping[str, Pictures], placed: Mapping[Side, Pictures], shares: Mapping[Side, float], seed: int
+    new: Mapping[str, Pictures],
+    years: Mapping[str, int],
+    placed: Mapping[Side, Pictures],
+    shares: Mapping[Side, float],
+    seed: int,
 ) -> dict[str, Side]:
     """A side for each new unit, given what the sides hold already. Only the sides in `shares` are dealt to."""
     held = {side: Counter(placed.get(side, {})) for side in shares}
@@ -24,8 +28,8 @@ def deal(
         return rise / shares[side]
 
     sides: dict[str, Side] = {}
-    # Large units go first, and the small ones even out what they leave.
-    for unit in sorted(new, key=lambda unit: (-new[unit].total().bit_length(), fraction(seed, unit))):
+    # Year by year, so that a night that was missed changes nothing. Large units go first, and small ones even them out.
+    for unit in sorted(new, key=lambda unit: (years[unit], -new[unit].total().bit_length(), fraction(seed, unit))):
         sides[unit] = side = min(shares, key=lambda side: strain(new[unit], side))
         held[side].update(new[unit])
     _cover(new, sides, held)

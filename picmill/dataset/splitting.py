@@ -172,7 +172,8 @@ def _assign_sides(items: list[Item], rules: _Rules, past: _Past, opened: units.O
             placed[side].update(_photos(item for item in members if item.side in (None, side)))
         else:
             new[unit] = _photos(members)
-    sides |= deal(new, placed, rules.shares, split.seed)
+    years = {unit: min(item.year or 0 for item in tied[unit]) for unit in new}
+    sides |= deal(new, years, placed, rules.shares, split.seed)
     for unit, members in tied.items():
         for item in members:
             item.side = sides[unit] if unit in cut else item.side or sides[unit]

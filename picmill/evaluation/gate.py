@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import bdtr
+from scipy.special import bdtr, ndtri
 
 from picmill.evaluation.intervals import Interval, paired_interval
 from picmill.evaluation.predictions import Predictions
@@ -15,7 +15,8 @@ from picmill.recipe.gate import Gate
 
 # The level of the one-sided test for a loss. It is lax up to 100 units, where a real loss is hard to show, and then
 # falls in step with them.
-LAX, STRICT, FEW_UNITS = 0.105, 0.025, 100
+LAX, STRICT, FEW_UNITS = 0.097, 0.025, 100
+MOST_DISAGREEMENT = 0.28  # of two equally good models; a worse one must not pass for noisy
 COLLAPSE, CLASS_NOISE = 0.25, 0.01  # a fall in one class's recall, and the chance of it
 SCRAMBLED = 0.25  # the share of pictures that changed class
 _ROUNDING = 1e-9  # so that a loss of exactly the margin passes
@@ -54,8 +55,7 @@ def decide(evidence: Evidence, settings: Gate, command: str) -> Decision:
         difference, interval = float(gains.mean()), paired_interval(gains, new.units)
         compared.difference, compared.interval, compared.units = difference, interval, len(np.unique(new.units))
         beyond = difference < -settings.margin - _ROUNDING
-        level = max(STRICT, LAX * min(1, FEW_UNITS / compared.units))
-        worse = beyond and paired_interval(gains, new.units, level)[1] < 0
+        worse = beyond and _is_no_noise(gains, new.units)
         why = _standing(difference, beyond, settings)
         facts = [
             f"On {counted(compared.units, 'test observation')} new to both, it got {percent(new.right.mean())} against "
@@ -78,6 +78,14 @@ def decide(evidence: Evidence, settings: Gate, command: str) -> Decision:
     if objection:
         sentences = [f"Refused: {objection}.", *facts, f"To use it all the same, run `{command}`."]
     return compared.model_copy(update={"promoted": not objection, "reason": " ".join(sentences)})
+
+
+def _is_no_noise(gains: np.ndarray, units: np.ndarray) -> bool:
+    sizes = np.bincount(units)
+    observations = sizes.sum() ** 2 / (sizes @ sizes)
+    level = max(STRICT, LAX * min(1, FEW_UNITS / observations))
+    most = ndtri(1 - level) * np.sqrt(MOST_DISAGREEMENT / observations)
+    return bool(paired_interval(gains, units, level)[1] < 0 or gains.mean() < -most)
 
 
 def _margin(settings: Gate) -> str:

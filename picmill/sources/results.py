@@ -55,7 +55,6 @@ def ask_api(
     """Keeps to the API's rate, and retries what the client would not: a 403, and an answer that says it is busy."""
     key = host_of(source.endpoint or url)
     host = client.host(key)
-    host.name = key
     if goes_to(source, url):
         host.keep_apart(seconds_apart)
     wait, tries = FIRST_WAIT, itertools.count()

@@ -15,12 +15,11 @@ from picmill.sources.listing import Context, Input
 from picmill.sources.naming import Namer
 from picmill.sources.results import Hit, Refused, is_forbidden
 from picmill.sources.thumbnails import is_old_revision, is_original
-from picmill.web.urls import host_of, key_of, without_login
+from picmill.web.urls import TRACKING, host_of, key_of, without_login
 
 # The module with a function of the engine's name, which yields one keyword's pages of hits.
 ENGINES = {"wikimedia": "apis", "openverse": "apis", "bing": "scraped", "baidu": "scraped", "google": "scraped"}
 IDLE_PAGES = 2  # in a row with nothing new end a keyword
-TRACKING = r"(?:^|(?<=&))utm_[^&]*"  # Commons adds these parameters, and they differ between its replies
 
 
 def list_inputs(source: Search, context: Context) -> Iterator[Input]:

@@ -91,7 +91,7 @@ class Client:
         self._rules: dict[str, _Rules] = {}
 
     def host(self, key: str) -> Host:
-        return self._hosts.get(key) or self._hosts.setdefault(key, Host(self.crawl, self._last_contact))
+        return self._hosts.get(key) or self._hosts.setdefault(key, Host(self.crawl, self._last_contact, key))
 
     def get(self, url: str, referer: str | None = None, robots: bool = True, max_bytes: int = PAGE_BYTES) -> Reply:
         """The reply at the end of the redirects, after any retries. Raises Unusable."""

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 
 from picmill.reasons import Reason, Unusable
 from picmill.recipe.crawl import Crawl
-from picmill.web.urls import host_of
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ class Stopped(Exception):
 
 
 class Host:
-    def __init__(self, crawl: Crawl, last_contact: float | None, name: str = "a host") -> None:
+    def __init__(self, crawl: Crawl, last_contact: float | None, name: str) -> None:
         self.name = name
         self._crawl = crawl
         self._changed = threading.Condition()
@@ -132,7 +131,6 @@ class Host:
     def failed(self, url: str, failure: Unusable, stuck: bool) -> None:
         with self._changed:
             self._answered, self._connect_failures = True, 0
-            self.name = host_of(url)
             self._failing.add(url)
             if stuck:
                 self._stuck.add(url)

@@ -4,6 +4,7 @@ import re
 from urllib.parse import urlsplit
 
 MAX_LENGTH = 8192
+TRACKING = r"(?:^|(?<=&))utm_[^&]*"  # Commons adds these parameters, and they differ between its replies
 
 
 def host_of(url: str) -> str:
@@ -26,7 +27,7 @@ def without_login(url: str) -> str:
 
 def untracked(url: str) -> str:
     """The URL less the parameters that only tell a site where a visitor came from."""
-    return key_of(url, r"(?:^|(?<=&))utm_[^&]*") if url.startswith(("http://", "https://")) else url
+    return key_of(url, TRACKING) if url.startswith(("http://", "https://")) else url
 
 
 def key_of(url: str, cache_buster: str | None) -> str:
