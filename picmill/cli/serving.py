@@ -10,7 +10,8 @@ from typing import Any
 
 from picmill.cli.deploying import deploy
 from picmill.cli.opening import read_target
-from picmill.stack.launcher import BUCKET, PASSWORDS, launched
+from picmill.stack.discovery import BUCKET
+from picmill.stack.launcher import PASSWORDS, launched
 from picmill.store.backend import open_store, store_address
 from picmill.store.project import projects_in
 
@@ -28,11 +29,10 @@ def serve(
         signal.signal(ending, signal.default_int_handler)
     log.info("Starting the stack.")
     with suppress(KeyboardInterrupt), launched(store and store_address(store), port, s3_port) as stack:
-        os.environ.update(stack.variables)
+        os.environ.update(stack.environment)
         if stack.own_store:
             from picmill.store.s3 import S3Store
 
-            os.environ.pop("AWS_SESSION_TOKEN", None)
             S3Store(f"s3://{BUCKET}").create_bucket()
         store = stack.variables["PICMILL_STORE"]
         deployments = deploy(recipe, store)

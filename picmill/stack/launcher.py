@@ -12,12 +12,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from picmill.errors import UserError
-from picmill.stack.discovery import ADDRESSES, FOLDER, LOCK
+from picmill.stack.discovery import ADDRESSES, BUCKET, FOLDER, LOCK, WORKERS_VARIABLE
 from picmill.stack.minio import client_settings, minio_command, minio_settings
 from picmill.stack.services import Service, require_free
 from picmill.stack.settings import NO_TELEMETRY, server_settings
 
-BUCKET = "picmill"
 USER = "picmill"
 POOLS = ("cpu", "gpu")
 PASSWORDS = "passwords.json"
@@ -37,15 +36,18 @@ class Stack:
         self._passwords = json.loads((folder / PASSWORDS).read_text())
         self._s3 = self._passwords["s3_user"], self._passwords["s3_password"], s3_port
         self.own_store = not store or f"{store}/".startswith(f"s3://{BUCKET}/")
-        # What a client of the stack needs. A store elsewhere keeps the user's own AWS variables.
-        self.variables = (client_settings(*self._s3) if self.own_store else {}) | {
+        addresses = {
             "PICMILL_STORE": store or f"s3://{BUCKET}",
             "PREFECT_API_URL": f"{self.ui}/api",
             "PREFECT_API_AUTH_STRING": self._passwords["prefect"],
         }
+        # What a client of the stack needs.
+        self.variables = (client_settings(*self._s3) if self.own_store else {}) | addresses
+        # The launcher and the workers keep the user's AWS_* variables, for sources and other stores.
+        self.environment = addresses | {WORKERS_VARIABLE: str(folder / ADDRESSES)}
 
     def _start(self, name: str, command: list[str], settings: dict[str, str]) -> Service:
-        foreign = ("PREFECT_", "MINIO_", "AWS_SESSION", "AWS_PROFILE") if self.own_store else ("PREFECT_", "MINIO_")
+        foreign = ("PREFECT_", "MINIO_")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
         self.services.append(Service(name, command, inherited | NO_TELEMETRY | settings, self.folder))
         return self.services[-1]
@@ -64,14 +66,17 @@ class Stack:
             minio = self._start("minio", minio_command(self.folder / "minio", self.s3_port), minio_settings(*self._s3))
             minio.wait_for(self.s3_port)
         server.wait_for(self.port)
+        _write_private(self.folder / ADDRESSES, self.variables)
 
     def start_workers(self) -> None:
-        settings = self.variables | {"PREFECT_HOME": str(self.folder / "workers"), "PREFECT_WORKER_QUERY_SECONDS": "3"}
+        settings = self.environment | {
+            "PREFECT_HOME": str(self.folder / "workers"),
+            "PREFECT_WORKER_QUERY_SECONDS": "3",
+        }
         for pool in POOLS:
             limit = ["--limit", "1"] if pool == "gpu" else []  # one training fills a GPU
             command = [*PREFECT, "worker", "start", "--pool", pool, "--type", "process", "--name", f"{pool}-worker"]
             self._start(f"{pool}-worker", [*command, *limit, "--install-policy", "never"], settings)
-        _write_private(self.folder / ADDRESSES, self.variables)
 
     def watch(self) -> None:
         while True:

@@ -10,7 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from picmill.errors import StoreChanged, UserError
+from picmill.errors import RunError, StoreChanged, UserError
+from picmill.store.access import Access, access_for
+from picmill.store.receipts import new_receipt, overrun, take_receipts, with_receipt
 
 FORMAT = 2
 FORMAT_KEY = "picmill.json"
@@ -25,8 +27,13 @@ class Missing(StoreChanged):
         return f"The store lacks {self.args[0]}. Run `picmill verify`; the next run then rebuilds what it can."
 
 
+class Unreachable(RunError):
+    """The server gave no usable answer for longer than an outage is waited out."""
+
+
 class Store(ABC):
     url: str
+    access: Access | None = None
 
     @abstractmethod
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
@@ -53,26 +60,54 @@ class Store(ABC):
         """A pointer and the tag that `put_if` takes, or None."""
 
     @abstractmethod
-    def put_if(self, key: str, data: bytes, tag: str | None) -> bool:
-        """Write only if the object still has `tag` (None: does not exist)."""
+    def put_if(self, key: str, data: bytes, tag: str | None) -> bool | None:
+        """Write only if the object still has `tag` (None: does not exist). Returns None if a lost reply hides which."""
 
     @abstractmethod
     def sweep(self, prefix: str) -> None:
         """Remove what writers that were killed left half-written."""
 
     def read_pointer(self, key: str) -> Any:
-        found = self.get_tagged(key)
-        return self._parse(key, found[0]) if found else None
+        return self._read_pointer(key)[0]
 
     def update_pointer(self, key: str, change: Callable[[Any], Any]) -> Any:
-        """Apply `change` to a JSON pointer (None if absent) without losing another writer's update."""
+        """Apply `change` to a JSON pointer (None if absent) exactly once, without losing another writer's update.
+
+        `change` may be called again on a newer value. Only a dict has room for receipts, so a change to anything
+        else must be idempotent. If nothing changes, nothing is written.
+        """
+        receipt = new_receipt()
+        value, receipts, tag = self._read_pointer(key)
         while True:
-            old, tag = self.get_tagged(key) or (None, None)
-            value = change(None if old is None else self._parse(key, old))
-            new = json.dumps(value, ensure_ascii=False, indent=1).encode()
-            if new == old or self.put_if(key, new, tag):
-                return value
-            time.sleep(random.uniform(0, 0.05))
+            before = _encode(value)
+            changed = change(value)
+            if _encode(changed) == before:
+                return changed
+            self._before_pointer_write()
+            earlier = receipts
+            try:
+                written = self.put_if(key, _encode(with_receipt(changed, earlier, receipt)), tag)
+                if written:
+                    return changed
+                time.sleep(random.uniform(0, 0.05))
+                value, receipts, tag = self._read_pointer(key)
+            except Unreachable as error:
+                raise Unreachable(f"{error} The last change to {key} may have taken effect.") from None
+            if receipt in receipts:
+                return changed
+            if written is None and overrun(earlier, receipts):
+                raise RunError(
+                    f"The reply to a write of {self.url}/{key} was lost, and too many others have written since to "
+                    "tell whether it took effect. It was not repeated. See `picmill status` before you run again."
+                )
+
+    def _before_pointer_write(self) -> None:  # noqa: B027 - a folder's lock needs no check
+        """Raise if `put_if` cannot be trusted."""
+
+    def _read_pointer(self, key: str) -> tuple[Any, list[str], str | None]:
+        data, tag = self.get_tagged(key) or (b"null", None)
+        value = self._parse(key, data)
+        return value, take_receipts(value), tag
 
     def _parse(self, key: str, data: bytes) -> Any:
         try:
@@ -96,10 +131,14 @@ class Store(ABC):
 
     def create(self) -> None:
         """Mark the store as of this format before writing to it, so that an older picmill leaves it alone."""
-        self.update_pointer(FORMAT_KEY, lambda marker: {"format": max(FORMAT, self._format(marker))})
+        self.update_pointer(FORMAT_KEY, lambda marker: (marker or {}) | {"format": max(FORMAT, self._format(marker))})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _connect, (self.url,)
+        return _connection, (self.url, self.access)
+
+
+def _encode(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, indent=1).encode()
 
 
 def store_address(location: str | Path | None = None) -> str:
@@ -114,21 +153,18 @@ def store_address(location: str | Path | None = None) -> str:
 
 def open_store(location: str | Path | None = None) -> Store:
     """Opening writes nothing."""
-    store = _connect(store_address(location))
+    url = store_address(location)
+    store = _connection(url, access_for(url) if url.startswith("s3://") else None)
     store.check_format()
     return store
 
 
-def _connect(url: str) -> Store:
-    return _connection(url, tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_"))))
-
-
 @cache
-def _connection(url: str, credentials: object) -> Store:
+def _connection(url: str, access: Access | None) -> Store:
     if url.startswith("s3://"):
         from picmill.store.s3 import S3Store
 
-        return S3Store(url)
+        return S3Store(url, access)
     from picmill.store.folder import FolderStore
 
     return FolderStore(url)

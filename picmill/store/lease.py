@@ -13,13 +13,14 @@ from typing import Any
 
 import psutil
 
-from picmill.errors import RunError
+from picmill.errors import PicmillError
+from picmill.store.holding import Hold, holding
 from picmill.store.project import Project
 
 log = logging.getLogger(__name__)
 
-LAPSE_SECONDS = 90  # longer than an outage that the store waits out
-RENEW_SECONDS = 15
+LAPSE_SECONDS = 90  # longer than a renewal's wait, an outage that the store waits out, and a last stalled request
+RENEW_SECONDS = 10
 
 
 def _machine() -> str:
@@ -45,36 +46,49 @@ def held_leases(project: Project) -> list[str]:
 
 @contextmanager
 def lease(project: Project, name: str) -> Iterator[None]:
-    """Wait for the project's lease `name`, and hold it."""
-    key = f"{project.folder}/leases/{name}.json"
-    mine = {"holder": uuid.uuid4().hex, "machine": _machine(), "pid": os.getpid()}
+    """Wait for the project's lease `name`, and hold it. Once it is lost, `Project.update` raises."""
+    store, key = project.store, f"{project.folder}/leases/{name}.json"
+    hold = Hold(store, key, uuid.uuid4().hex)
+    mine = {"holder": hold.holder, "machine": _machine(), "pid": os.getpid()}
 
-    def claim(seconds: float) -> bool:
-        def change(found: Any) -> Any:
-            taken = _held(found) and found["holder"] != mine["holder"]
-            return found if taken else mine | {"until": time.time() + seconds}
+    def claim(found: Any) -> Any:
+        return found if _held(found) else mine | {"until": time.time() + LAPSE_SECONDS}
 
-        return project.store.update_pointer(key, change)["holder"] == mine["holder"]
+    def extend(found: Any) -> Any:
+        hold.lost = hold.lost or hold.fault(found)
+        return found if hold.lost else claim(None)
 
-    def renew() -> None:
-        while not done.wait(RENEW_SECONDS):
-            with suppress(RunError):
-                claim(LAPSE_SECONDS)
+    def release(found: Any) -> Any:
+        return found if hold.fault(found) else found | {"until": 0}
 
-    if not claim(LAPSE_SECONDS):
+    def renew(until: float) -> None:
+        while not hold.lost and not done.wait(RENEW_SECONDS):
+            try:
+                renewed = store.update_pointer(key, extend)
+            except PicmillError as error:
+                hold.lost = f"its renewal failed. {error}"
+            if not hold.lost and time.time() > until:
+                hold.lost = "its renewal came too late"
+            if hold.lost:
+                log.warning("This run lost its lease on %s, and will not publish: %s", project.name, hold.lost)
+            else:
+                until = renewed["until"]
+
+    if (stored := store.update_pointer(key, claim))["holder"] != hold.holder:
         log.info("Waiting for another run of %s to finish its step (%s).", project.name, name.partition("-")[0])
-        while not claim(LAPSE_SECONDS):
+        while (stored := store.update_pointer(key, claim))["holder"] != hold.holder:
             time.sleep(0.5)
     done = threading.Event()
-    renewer = threading.Thread(target=renew, daemon=True)
+    renewer = threading.Thread(target=renew, args=(stored["until"],), daemon=True)
     renewer.start()
     try:
-        yield
+        with holding(hold):
+            yield
     finally:
         done.set()
         renewer.join()
-        with suppress(RunError):
-            claim(-1)
+        with suppress(PicmillError):
+            store.update_pointer(key, release)
 
 
 @contextmanager

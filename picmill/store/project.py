@@ -9,6 +9,7 @@ from picmill.dataset.item import Item
 from picmill.errors import UserError
 from picmill.recipe.recipe import Recipe, project_name
 from picmill.store.backend import Store, open_store
+from picmill.store.holding import confirm_leases
 from picmill.store.ledger import Ledger, decode_table, get_named, put_named
 from picmill.store.records import DatasetRecord, ModelRecord, State, recipe_object
 
@@ -41,14 +42,19 @@ class Project:
         return State.model_validate(self.store.read_pointer(self.pointer) or {})
 
     def update(self, change: Callable[[State], object]) -> State:
-        """Apply `change` by a conditional write. It may be called more than once."""
+        """Apply `change` once, by a conditional write. It may be called more than once. Raises under a lost lease."""
 
         def changed(stored: Any) -> Any:
             state = State.model_validate(stored or {})
+            before = state.model_dump(mode="json")  # not `stored`, which in an older format lacks the newer fields
             change(state)
-            return state.model_dump(mode="json")
+            after = state.model_dump(mode="json")
+            idle = stored and after == before
+            if not idle:
+                self.store.create()
+            confirm_leases(self.store, self.folder)
+            return stored if idle else after
 
-        self.store.create()
         return State.model_validate(self.store.update_pointer(self.pointer, changed))
 
     def ledger(self, name: str) -> Ledger:

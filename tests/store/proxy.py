@@ -113,7 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(data[: len(data) // 2] if fault in HALVED else data)
         if fault in (*UNANSWERED, *HALVED):
             self.close_connection = True
-            if fault.startswith("stall"):
+            if fault in ("stall", "stall_reply") or (fault == "stall_body" and data):
                 self.server.ending.wait()
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
