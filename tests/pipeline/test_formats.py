@@ -86,3 +86,28 @@ def test_forms_that_were_taken_for_copies_are_forgotten_singly_and_come_back(rel
     dataset = picmill.build(photos, store=store)["dataset"]
     assert (dataset["kept"], dataset["splits"]["test"]) == (39, 8)
     assert before.items() - {(name, before.get(name))} <= sides(store).items()
+
+
+def test_the_kept_store_of_format_1_opens_whole_and_predicts_the_same(tmp_path):
+    """It holds generated pictures, two reviews, a forget and two models, whose layers were narrowed to save space.
+
+    `expected.json` is what 0.1.0 printed.
+    """
+    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as files:
+        files.extractall(tmp_path, filter="data")
+    store, expected = tmp_path / "store", json.loads((tmp_path / "expected.json").read_text())
+    status, lines = picmill.status("photos", store=store), list(picmill.items("photos", store=store))
+    assert all(old.items() <= new.items() for old, new in zip(expected["items"], lines, strict=True))
+    assert (status["current"], status["datasets"]) == (expected["status"]["current"], expected["status"]["datasets"])
+    assert [model["forgotten"] for model in status["models"]] == [True, False]
+    for version, probabilities in expected["answers"].items():
+        (answer,) = picmill.predict("photos", tmp_path / "photos/red/14.png", store=store, version=version)
+        assert answer["probabilities"] == pytest.approx(probabilities, abs=1e-4)
+    assert picmill.verify("photos", store=store)["damaged"] == {}
+
+    picmill.build(tmp_path / "r.yaml", store=store)
+    before, after = (
+        sorted((line["id"] or "", line["label"], line["split"], line["reason"]) for line in each)
+        for each in (lines, picmill.items("photos", store=store))
+    )
+    assert before == after and {"reviewed", "forgotten"} <= {reason for *_, reason in after}
