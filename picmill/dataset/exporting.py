@@ -5,26 +5,27 @@ import json
 import re
 import tarfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
-
-from PIL import Image
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 from picmill import progress
 from picmill.dataset.curation import gather
 from picmill.dataset.item import Item
 from picmill.errors import UserError
 from picmill.hashing import fingerprint
-from picmill.images.decode import decode
-from picmill.machine import cores
+from picmill.images.budget import reserved
+from picmill.images.decode import Original
 from picmill.report.tables import write_csv
 from picmill.store.ledger import batches
 from picmill.store.project import ORIGINALS, Project
 from picmill.store.records import DatasetRecord
+from picmill.workers import on_threads
 
 FORMATS = ("folders", "webdataset")
 SHARD_BYTES = 256 << 20
+_WAITING_BYTES = 4 << 20  # a larger picture waits for its turn on disk, since one waits for each core
 COLUMNS = ("id", "split", "label", "group", "year", "source", "page", "licence", "author", "fetched_at")
 
 
@@ -68,19 +69,23 @@ def _pictures(project: Project, dataset: DatasetRecord, items: list[Item]) -> It
     """Face crops as stored; whole pictures at their full size."""
     cropped = project.recipe(dataset.recipe).faces is not None
     wanted = gather(items, lambda item: item.picture if cropped else item.original)
-    with ThreadPoolExecutor(cores()) as pool:
-        for batch in batches(project.ledger(dataset.pictures if cropped else ORIGINALS).blobs(wanted), 256):
-            ids, files = zip(*batch.read(project.store), strict=True)
-            for key, (suffix, data) in zip(ids, pool.map(_clean, files), strict=True):
-                yield from ((item, suffix, data) for item in wanted[key])
+    for batch in batches(project.ledger(dataset.pictures if cropped else ORIGINALS).blobs(wanted), 256):
+        ids, files = zip(*batch.read(project.store), strict=True)
+        for key, (suffix, waiting) in zip(ids, on_threads(_clean, files), strict=True):
+            with waiting:
+                data = waiting.read()
+            yield from ((item, suffix, data) for item in wanted[key])
 
 
-def _clean(file: bytes) -> tuple[str, bytes]:
+def _clean(file: bytes) -> tuple[str, IO[bytes]]:
     """Photos that came with loss leave as JPEG; everything else stays exact."""
-    picture: Image.Image = decode(file)
-    lossy, data = file[:2] == b"\xff\xd8" or file[4:8] == b"ftyp", io.BytesIO()
-    picture.save(data, "JPEG", quality=95, subsampling=0) if lossy else picture.save(data, "PNG", compress_level=3)
-    return "jpg" if lossy else "png", data.getvalue()
+    original, lossy = Original(file), file[:2] == b"\xff\xd8" or file[4:8] == b"ftyp"
+    with reserved(original.memory()), closing(original.pixels()) as picture, io.BytesIO() as data:
+        picture.save(data, "JPEG", quality=95, subsampling=0) if lossy else picture.save(data, "PNG", compress_level=3)
+        waiting = SpooledTemporaryFile(_WAITING_BYTES)  # noqa: SIM115
+        waiting.write(data.getvalue())
+    waiting.seek(0)
+    return "jpg" if lossy else "png", waiting
 
 
 class _Shards:

@@ -1,5 +1,6 @@
 """The stage that decodes originals, crops faces and stores what the model will see."""
 
+import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -7,14 +8,14 @@ from functools import lru_cache, partial
 from itertools import chain
 
 from picmill.hashing import fingerprint, sha256
-from picmill.images import prepare
+from picmill.images import budget, prepare
 from picmill.machine import cores
 from picmill.reasons import Unusable
 from picmill.recipe.pictures import Faces, Pictures
 from picmill.recipe.recipe import Recipe
 from picmill.store.ledger import Batch, Row
 from picmill.store.project import Project
-from picmill.workers import in_chunks
+from picmill.workers import in_chunks, on_threads
 
 SMALL_BYTES = 32_000  # files this small are more Python than decoding, and threads would only take turns
 
@@ -58,7 +59,7 @@ class Preparation:
 
 def prepare_batch(project: Project, batch: Batch, recipe: Recipe) -> int:
     if not recipe.faces and sum(blob.length for blob in batch.blobs.values()) < SMALL_BYTES * len(batch):
-        rows = in_chunks(partial(_all_rows, preparer(recipe)), list(batch.read(project.store)), 64)
+        rows = _small_files(preparer(recipe), list(batch.read(project.store)))
         project.ledger(pictures_ledger(recipe)).append(rows)
         return len(batch)
     with closing(Preparation(project, recipe)) as preparation:
@@ -66,13 +67,29 @@ def prepare_batch(project: Project, batch: Batch, recipe: Recipe) -> int:
     return preparation.count
 
 
-def _all_rows(ready: prepare.Preparer, originals: Sequence[tuple[str, bytes]]) -> list[Row]:
-    return [row for original in originals for row in _rows(ready, *original)]
+def _small_files(ready: prepare.Preparer, originals: list[tuple[str, bytes]]) -> list[Row]:
+    """In worker processes, but for the huge pictures that a small file can hold: those need this process's budget."""
+    done = in_chunks(partial(_within_share, ready, budget.WORKERS_BYTES // cores()), originals, 64)
+    left = [original for original, rows in zip(originals, done, strict=True) if rows is None]
+    later = iter(list(on_threads(lambda original: _rows(ready, *original), left)))
+    return [row for rows in done for row in (next(later) if rows is None else rows)]
 
 
-def _rows(ready: prepare.Preparer, original: str, data: bytes) -> list[Row]:
+def _within_share(
+    ready: prepare.Preparer, share: int, originals: Sequence[tuple[str, bytes]]
+) -> list[list[Row] | None]:
+    done: list[list[Row] | None] = []
+    for original, data in originals:
+        try:
+            done.append(_rows(ready, original, data, share))
+        except budget.OverShare:
+            done.append(None)
+    return done
+
+
+def _rows(ready: prepare.Preparer, original: str, data: bytes, share: float = math.inf) -> list[Row]:
     try:
-        pictures = ready.prepare(data)
+        pictures = ready.prepare(data, share)
     except Unusable as error:
         return [{"id": original, "original": original, "reason": error.reason.value, "detail": error.detail or None}]
     return [

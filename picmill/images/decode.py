@@ -4,20 +4,21 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, lru_cache
+from contextlib import closing, contextmanager, nullcontext
+from functools import cache
 
-import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from picmill.images import jpeg
+from picmill.images.budget import reserved
+from picmill.images.colours import TILE_PIXELS, plain, srgb_transform, tiles
+from picmill.images.opencv import cv2
 from picmill.reasons import Reason, Unusable
 
 MAX_BYTES = 64 << 20
 MAX_PIXELS = 128_000_000  # above a 108-megapixel phone photo
-NEUTRAL = 128  # the grey under transparency and beyond a picture's edge
 
 # Each format by the start of its files. Pillow knows many more, some of which run outside programs.
 _FORMATS = {
@@ -39,6 +40,10 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+# Bytes for each pixel at the height of decoding. Pillow keeps 4, twice over; some formats' libraries keep more copies.
+_USUAL_BYTES = 8
+_BYTES_A_PIXEL = {"JPEG": 16, "MPO": 16, "TIFF": 12, "WEBP": 20, "AVIF": 24, "HEIF": 24}
+_TILE_BYTES = 16  # for each pixel of the tile that is being converted
 _GENTLE = 1.5  # up to this reduction, plain interpolation leaves no jagged edges
 
 # Pictures are handled in parallel, which is faster than dividing each among the cores.
@@ -61,11 +66,14 @@ class Original:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
-        with _reading():
+        gif = data.startswith(_FORMATS["GIF"])
+        # Opening a GIF can already fill a whole frame, so that is done within the budget and is not kept.
+        with _reading(), reserved(4 * _gif_pixels(data)) if gif else nullcontext():
             image = _open(data)
             # Pillow itself turns a TIFF.
             self._orientation = 1 if image.format == "TIFF" else _orientation(image)
-        self._unread = [image]
+        self._unread = [] if gif else [image]
+        self._format = image.format or ""
         self.size = image.size[::-1] if self._orientation in _SIDEWAYS else image.size
         self.is_jpeg = image.format in ("JPEG", "MPO")
         tables = getattr(image, "quantization", None)
@@ -73,17 +81,30 @@ class Original:
         self.coarseness = sum(tables[min(tables)]) / 64 if tables else 0.0  # JPEG's mean quantisation step
         profile = image.info.get("icc_profile")
         space = "CMYK" if image.mode == "CMYK" else "RGB"
-        self._to_srgb = _to_srgb(profile, space) if profile and isinstance(profile, bytes) else None
+        self._to_srgb = srgb_transform(profile, space) if profile and isinstance(profile, bytes) else None
         self.is_plain_jpeg = self.is_jpeg and space == "RGB" and self._orientation == 1 and not self._to_srgb
+
+    def memory(self, scale: float = 1.0) -> int:
+        """The most bytes that `pixels` or `reduced` take at this scale, which the caller reserves."""
+        width, height = self.size
+        count = (width + 2) * (height + 2)  # each row has a pointer too, which counts in a thin strip
+        each = _BYTES_A_PIXEL.get(self._format, _USUAL_BYTES)
+        if self.is_jpeg and jpeg.is_single_scan(self.data):
+            count, each = math.ceil(count * min(1, max(2 * scale, 1 / 8)) ** 2), _USUAL_BYTES
+        return count * each + min(count, TILE_PIXELS) * _TILE_BYTES
 
     def pixels(self, scale: float = 1.0) -> Image.Image:
         """The picture at `scale` times its size or more: a JPEG can be decoded at a half, a quarter or an eighth."""
         with _reading():
-            image = self._unread.pop() if self._unread else _open(self.data)
+            return self._upright(self._unturned(scale))
+
+    def _unturned(self, scale: float) -> Image.Image:
+        # Closed even on failure, since an exception keeps hold of it for as long as the exception lives.
+        with closing(self._unread.pop() if self._unread else _open(self.data)) as image:
             if self.is_jpeg:
                 _load_jpeg(image, self.data, scale)
             image.load()
-            return self._upright(_plain(image, self._to_srgb))
+            return plain(image, self._to_srgb)
 
     def reduced(self, size: tuple[int, int]) -> np.ndarray:
         """The pixels at `size`, which is no larger than the picture's own."""
@@ -95,7 +116,7 @@ class Original:
         elif self.is_plain_jpeg and pixels.shape[1::-1] == size:
             return pixels
         else:
-            image = self._upright(_plain(Image.fromarray(pixels), self._to_srgb))
+            image = self._upright(plain(Image.fromarray(pixels), self._to_srgb))
         return np.asarray(image.resize(size, Image.Resampling.BILINEAR, reducing_gap=2))
 
     def _upright(self, image: Image.Image) -> Image.Image:
@@ -139,6 +160,10 @@ def _open(data: bytes) -> Image.Image:
     return image
 
 
+def _gif_pixels(data: bytes) -> int:
+    return int.from_bytes(data[6:8], "little") * int.from_bytes(data[8:10], "little")
+
+
 @cache
 def _register_heif() -> None:
     import pillow_heif
@@ -179,48 +204,6 @@ def _load_jpeg(image: Image.Image, data: bytes, scale: float) -> None:
         # The corner has the grey of missing data. If it is missing, more data before the end marker changes pixels.
         longer = _open(data[:-2] + bytes(range(255)) + jpeg.END)
         longer.draft(None, wanted)
-        if longer.tobytes() != image.tobytes():
-            raise Unusable(Reason.CORRUPT, "the JPEG ends before its last row")
-
-
-@lru_cache(maxsize=32)
-def _to_srgb(profile: bytes, space: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a profile that is sRGB already, is damaged or is for another colour space."""
-    try:
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if "sRGB" in ImageCms.getProfileDescription(source):
-            return None
-        # Without its one-pixel cache a transform can be shared by threads.
-        return ImageCms.buildTransform(
-            source, ImageCms.createProfile("sRGB"), space, "RGB", flags=ImageCms.Flags.NOCACHE
-        )
-    except (OSError, ImageCms.PyCMSError):
-        return None
-
-
-def _plain(image: Image.Image, to_srgb: ImageCms.ImageCmsTransform | None) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _eight_bits(image)
-    mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
-    alpha = None
-    if image.has_transparency_data:
-        image = image.convert(mode + "A")
-        alpha = image.getchannel("A")
-    if to_srgb and mode == "RGB":
-        image = to_srgb.apply(image.convert(to_srgb.input_mode))
-    # A format's own class keeps hold of tags, so the pixels move to a plain image.
-    image = image.convert(mode)
-    if alpha is None:
-        return image
-    return Image.composite(image, Image.new("L", image.size, NEUTRAL).convert(mode), alpha)
-
-
-def _eight_bits(image: Image.Image) -> Image.Image:
-    """Deep grey, scaled from the narrowest usual range that holds it: sensors put 12 bits in 16-bit files."""
-    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0).clip(0)
-    top = float(values.max())
-    white = next((white for white in (1, 255, 4095, 65535) if top <= white), top)
-    grey = np.rint(values * (255 / white)).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = NEUTRAL
-    return Image.fromarray(grey)
+        with closing(longer):
+            if any(longer.crop(box).tobytes() != image.crop(box).tobytes() for box in tiles(image.size)):
+                raise Unusable(Reason.CORRUPT, "the JPEG ends before its last row")

@@ -5,12 +5,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from picmill.errors import RunError, UserError
 from picmill.hashing import sha256
 from picmill.images.decode import as_grey
+from picmill.images.opencv import cv2, overwritten
 from picmill.recipe.pictures import Faces
 
 YUNET_REPOSITORY = "opencv/face_detection_yunet"
@@ -54,18 +54,19 @@ def yunet_model() -> bytes:
         return model
     import huggingface_hub
 
-    try:
-        path = huggingface_hub.hf_hub_download(YUNET_REPOSITORY, YUNET_FILE, revision=YUNET_REVISION)
-    except Exception as error:  # the hub client passes on the errors of whichever HTTP library it uses
-        raise RunError(
-            f"The YuNet face detector could not be downloaded ({type(error).__name__}). {_REMEDY}"
-        ) from error
-    model = Path(path).read_bytes()
-    if sha256(model) != YUNET_SHA256:
-        raise RunError(
-            f"The downloaded face detector {path} has the wrong checksum. Delete it and try again. {_REMEDY}"
-        )
-    return model
+    for again in (False, True):  # the hub client trusts its cache, even if the file there has been emptied
+        try:
+            path = huggingface_hub.hf_hub_download(
+                YUNET_REPOSITORY, YUNET_FILE, revision=YUNET_REVISION, force_download=again
+            )
+        except Exception as error:  # the hub client passes on the errors of whichever HTTP library it uses
+            raise RunError(
+                f"The YuNet face detector could not be downloaded ({type(error).__name__}). {_REMEDY}"
+            ) from error
+        model = Path(path).read_bytes()
+        if sha256(model) == YUNET_SHA256:
+            return model
+    raise RunError(f"The downloaded face detector {path} has the wrong checksum. {_REMEDY}")
 
 
 class YuNet:
@@ -107,9 +108,7 @@ class Haar:
 
 
 def _cascade(name: str) -> "cv2.CascadeClassifier":
-    if not hasattr(cv2, "CascadeClassifier"):
-        raise UserError(
-            "This OpenCV has no Haar cascades: another OpenCV package has overwritten picmill's. "
-            "Uninstall every opencv-* package, then install opencv-contrib-python-headless."
-        )
-    return cv2.CascadeClassifier(str(Path(cv2.__file__).parent / "data" / f"haarcascade_{name}.xml"))
+    file = Path(cv2.__file__).parent / "data" / f"haarcascade_{name}.xml"
+    if not hasattr(cv2, "CascadeClassifier") or not file.is_file():
+        raise overwritten("has no Haar cascades")
+    return cv2.CascadeClassifier(str(file))

@@ -7,12 +7,15 @@ from functools import partial
 
 from PIL import Image
 
-from picmill.images.decode import NEUTRAL, Original
+from picmill.images.budget import reserved
+from picmill.images.colours import NEUTRAL
+from picmill.images.decode import Original
 from picmill.images.detectors import Face, Haar, YuNet, yunet_model
 from picmill.reasons import Reason, Unusable
 from picmill.recipe.pictures import Faces
 
 MAX_FACES = 256  # crops from one picture
+_SQUARE_BYTES = 16  # for each pixel of a crop before it is reduced: 4, with room to turn it, twice over
 
 
 class Cropper:
@@ -44,9 +47,16 @@ class Cropper:
             raise Unusable(Reason.MANY_FACES, f"{len(faces)} faces")
         faces.sort(key=lambda face: (-face.width * face.height, face.x, face.y))
         kept = faces[: MAX_FACES if settings.keep == "all" else 1]
-        image = original.pixels(min(1.0, settings.size / min(_side(face, settings) for face in kept)))
+        sides = [_side(face, settings) for face in kept]
+        scale = min(1.0, settings.size / min(sides))
+        widest = max(sides) * (min(1.0, max(2 * scale, 1 / 8)) if original.is_jpeg else 1)
+        with reserved(original.memory(scale) + round(_SQUARE_BYTES * widest**2)):
+            return self._crops(original, kept, scale)
+
+    def _crops(self, original: Original, faces: list[Face], least: float) -> list[tuple[list[int], Image.Image]]:
+        image = original.pixels(least)
         scale = image.width / original.size[0]
-        return [(_box(face, original.size), _cut(image, face.scaled(scale), settings)) for face in kept]
+        return [(_box(face, original.size), _cut(image, face.scaled(scale), self._settings)) for face in faces]
 
     def _find(self, original: Original) -> list[Face]:
         if not hasattr(self._local, "detector"):
@@ -54,7 +64,9 @@ class Cropper:
         width, height = original.size
         for scale in dict.fromkeys(min(1.0, size / max(width, height)) for size in self._searches):
             size = (max(1, round(width * scale)), max(1, round(height * scale)))
-            if faces := self._local.detector.detect(original.reduced(size)):
+            with reserved(original.memory(scale)):
+                pixels = original.reduced(size)
+            if faces := self._local.detector.detect(pixels):
                 return [face.scaled(1 / scale) for face in faces]
         return []
 
@@ -76,9 +88,10 @@ def _cut(image: Image.Image, face: Face, settings: Faces) -> Image.Image:
     top = _slide(face.y + (face.height - side) / 2, side, image.height)
     tilt = face.tilt if settings.align else 0.0
     spare = math.ceil(side * 0.21) if tilt else 0  # a turned square's corners reach this much further
-    square = Image.new("L", (side + 2 * spare,) * 2, NEUTRAL).convert(image.mode)
+    square = Image.new(image.mode, (side + 2 * spare,) * 2, (NEUTRAL,) * len(image.mode))
     square.paste(image, (spare - left, spare - top))
-    square = square.rotate(math.degrees(tilt), Image.Resampling.BICUBIC)
+    if tilt:
+        square = square.rotate(math.degrees(tilt), Image.Resampling.BICUBIC)
     inner = (spare, spare, spare + side, spare + side)
     return square.resize((settings.size, settings.size), Image.Resampling.BICUBIC, inner, reducing_gap=2)
 

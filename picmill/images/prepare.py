@@ -1,6 +1,7 @@
 """From a file's bytes to the picture that models see, in building and in predicting alike."""
 
 import io
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 
 from picmill.hashing import sha256
 from picmill.images import jpeg
+from picmill.images.budget import OverShare, reserved
 from picmill.images.decode import Original
 from picmill.images.quality import judge
 from picmill.reasons import Reason
@@ -19,6 +21,7 @@ VERSION = 2
 JPEG_QUALITY = 92
 LONGEST = 8  # a strip is reduced until its long side is at most this many times the stored size
 _LOSSLESS_SIDE = 96  # JPEG's blocks would show in so small a picture
+_STORING_BYTES = 16  # for each stored pixel, while it is judged, hashed and encoded
 _RAW_PIXELS = 64 * 64  # compressing fewer costs more time than the space is worth
 
 
@@ -52,8 +55,11 @@ class Preparer:
 
             self._cropper = Cropper(faces)
 
-    def prepare(self, data: bytes) -> list[Prepared]:
-        """One picture, or with `keep: all` one for each face, the largest first. Raises Unusable."""
+    def prepare(self, data: bytes, share: float = math.inf) -> list[Prepared]:
+        """One picture, or with `keep: all` one for each face, the largest first. Raises Unusable.
+
+        Raises OverShare, before decoding, for a whole picture that needs more than `share` bytes.
+        """
         original = Original(data)
         if self._cropper:
             return [self._finish(original, np.asarray(crop), face) for face, crop in self._cropper.crop(original)]
@@ -61,7 +67,11 @@ class Preparer:
         size = self._pictures.size
         scale = min(1.0, size / min(width, height), LONGEST * size / max(width, height))
         stored = (max(1, round(width * scale)), max(1, round(height * scale)))
-        return [self._finish(original, original.reduced(stored), None)]
+        need = original.memory(scale) + _STORING_BYTES * stored[0] * stored[1]
+        if need > share:
+            raise OverShare
+        with reserved(need):
+            return [self._finish(original, original.reduced(stored), None)]
 
     def _finish(self, original: Original, decoded: np.ndarray, face: list[int] | None) -> Prepared:
         pixels, size = _grey_if_colourless(decoded), decoded.shape[1::-1]

@@ -1,9 +1,9 @@
 """What can be said of one picture by itself: blank, dark or blurred."""
 
-import cv2
 import numpy as np
 
 from picmill.images.decode import as_grey
+from picmill.images.opencv import cv2
 
 BLANK_RANGE = 8  # levels between a channel's extremes; compression noise stays below this
 DARK_LEVEL = 48

@@ -108,7 +108,7 @@ def _prepared(ready: Preparer, content: Path | bytes | Unusable) -> list[Prepare
     except OSError as error:
         return Unusable(Reason.UNREACHABLE, error.strerror or "")
     except Unusable as error:
-        return error
+        return Unusable(error.reason, error.detail)  # without the traceback, which holds the file and its decoder
 
 
 class _Easel:

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from picmill.images.decode import MAX_BYTES, NEUTRAL, Original, decode
+from picmill.images.colours import NEUTRAL
+from picmill.images.decode import MAX_BYTES, Original, decode
 from picmill.images.prepare import Preparer
 from picmill.reasons import Reason, Unusable
 from picmill.recipe.pictures import Pictures
