@@ -13,23 +13,32 @@ class Backbone:
     """A pretrained network, and the side in pixels at which it is run unless the recipe gives one."""
 
     source: str
+    revision: str = ""
+    """Of a repository on the Hub. Each of BACKBONES has a commit."""
     size: int = 224
     patch: int | None = None
     """Set for the transformers of vit.py, whose side must be a multiple of it. The rest are keras-hub's."""
     parts: tuple[str, ...] = ()
     """Instead of a source: backbones whose features are joined."""
 
+    @property
+    def repository(self) -> str:
+        """Its name on the Hugging Face Hub, or nothing if it is from elsewhere."""
+        return self.source.removeprefix("hf://") if self.source.startswith("hf://") else ""
+
 
 BACKBONES = {
-    "mobilenetv3": Backbone("hf://timm/mobilenetv3_large_100.ra_in1k"),
-    "mobilenetv3-small": Backbone("hf://timm/mobilenetv3_small_100.lamb_in1k"),
-    "efficientnet": Backbone("hf://timm/efficientnet_b0.ra_in1k"),
-    "resnet18": Backbone("hf://timm/resnet18.tv_in1k"),
-    "resnet50": Backbone("hf://timm/resnet50.a1_in1k"),
-    "vgg16": Backbone("hf://timm/vgg16.tv_in1k"),
-    "dinov2-small": Backbone("hf://facebook/dinov2-small", 154, patch=14),
-    "dinov2-base": Backbone("hf://facebook/dinov2-base", 154, patch=14),
-    "siglip": Backbone("hf://google/siglip-base-patch16-224", patch=16),
+    "mobilenetv3": Backbone("hf://timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7"),
+    "mobilenetv3-small": Backbone(
+        "hf://timm/mobilenetv3_small_100.lamb_in1k", "76b303ec28c466e9df37f4745dfb7aef20ab87ae"
+    ),
+    "efficientnet": Backbone("hf://timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"),
+    "resnet18": Backbone("hf://timm/resnet18.tv_in1k", "bbd144b3e5565108aad885f145491d11bc6ce807"),
+    "resnet50": Backbone("hf://timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
+    "vgg16": Backbone("hf://timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"),
+    "dinov2-small": Backbone("hf://facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 154, patch=14),
+    "dinov2-base": Backbone("hf://facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415", 154, patch=14),
+    "siglip": Backbone("hf://google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed", patch=16),
     "siglip+dinov2": Backbone("", patch=16, parts=("siglip", "dinov2-base")),
 }
 
@@ -64,10 +73,12 @@ ORIGINALS: dict[str, dict[str, Any]] = {
 def backbone(name: str) -> Backbone:
     if name in BACKBONES:
         return BACKBONES[name]
-    if name.startswith("hf://") and name.count("/") == 3:
-        return Backbone(name)
-    if name.startswith("keras-hub:"):
-        return Backbone(name.removeprefix("keras-hub:"))
+    source = name.removeprefix("keras-hub:")
+    if source.startswith("hf://") and source.count("/") == 3:
+        source, _, revision = source.partition("@")
+        return Backbone(source, revision)
+    if name.startswith("keras-hub:") and not source.startswith("hf://"):
+        return Backbone(source)
     names = [*BACKBONES, *SCRATCH, *ORIGINALS]
     guess = "".join(f" Did you mean {close!r}?" for close in difflib.get_close_matches(name.lower(), names, 1))
     raise UserError(

@@ -14,6 +14,8 @@ from picmill.models import hardware
 
 # Layers draw their seeds from one generator for the whole process, so seeded networks are built one at a time.
 _building = threading.RLock()
+_switching = threading.Lock()
+_tf32_found: list[bool] = []
 
 
 def fast_precision() -> str:
@@ -70,10 +72,23 @@ def _full_float32() -> Iterator[None]:
         with jax.default_matmul_precision("highest"):
             yield
     else:
-        import tensorflow as tf
+        with _without_tf32():
+            yield
 
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """TensorFlow has one switch for the whole process, so the last thread to leave puts back what the first found."""
+    import tensorflow as tf
+
+    with _switching:
+        _tf32_found.append(tf.config.experimental.tensor_float_32_execution_enabled())
         tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
         yield
+    finally:
+        with _switching:
+            tf.config.experimental.enable_tensor_float_32_execution(_tf32_found.pop())
 
 
 def load(file: Path) -> keras.Model:

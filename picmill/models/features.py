@@ -34,13 +34,13 @@ _extractors: dict[Path, "Extractor"] = {}
 
 
 def extractor(plan: Plan) -> "Extractor":
-    folder = _made_once(machine.cache_folder("backbones") / plan.features_key, partial(_save_backbone, plan))
+    folder = machine.made_once(machine.cache_folder("backbones") / plan.features_key, partial(_save_backbone, plan))
     return extractor_of(folder / BACKBONE, (folder / "sha256").read_text(), plan.size)
 
 
 def preload(plan: Plan) -> None:
     """Loads a backbone that this machine has run before, on a core that would be idle while a run starts."""
-    if plan.method == "frozen" and (machine.cache_folder("backbones") / plan.features_key).exists():
+    if plan.method == "frozen" and machine.is_whole(machine.cache_folder("backbones") / plan.features_key):
         threading.Thread(target=extractor(plan).preload).start()
 
 
@@ -48,7 +48,8 @@ def extractor_of(file: Path, digest: str, size: int) -> "Extractor":
     """For the backbone saved in `file`, whose SHA-256 is `digest`."""
     converted = machine.cache_folder("openvino") / digest
     with _lock:
-        if converted not in _extractors or not _extractors[converted].file.exists():
+        known = _extractors.get(converted)
+        if not (known and known.file.exists() and known.file.stat().st_size == file.stat().st_size):
             _extractors[converted] = Extractor(file, digest, size, converted)
         return _extractors[converted]
 
@@ -85,7 +86,7 @@ class Extractor:
         return np.stack(list(on_threads(one, range(len(pictures)), machine.cores() if side_by_side else 1)))
 
     def preload(self) -> None:
-        if self._converted.exists():
+        if machine.is_whole(self._converted):
             with self._turn:
                 for exact in (False, True):
                     self._loaded(exact, side_by_side=True)
@@ -101,7 +102,7 @@ class Extractor:
 
         _ = openvino.Tensor(openvino.Type.f32, [1]).data  # its first use deadlocks if two threads make it at once
         core = openvino.Core()
-        model = _made_once(self._converted, self._convert) / "model.xml"
+        model = machine.made_once(self._converted, self._convert) / "model.xml"
         settings = {
             "INFERENCE_PRECISION_HINT": precision,
             "NUM_STREAMS": machine.cores() if side_by_side else 1,
@@ -115,7 +116,7 @@ class Extractor:
 
         # Loading a compiled model takes a fraction of the time of compiling it.
         this_machine = core.get_property("CPU", "FULL_DEVICE_NAME"), openvino.get_version()
-        return compiled(_made_once(self._converted / fingerprint(settings, this_machine), compiled))
+        return compiled(machine.made_once(self._converted / fingerprint(settings, this_machine), compiled))
 
     def _convert(self, folder: Path) -> None:
         start_keras()
@@ -131,28 +132,13 @@ class Extractor:
         return in_steady_batches(self._on_gpu[exact], batches_from_processes(pictures, read, _GPU_BATCH), _GPU_BATCH)
 
 
-def _made_once(folder: Path, make: Callable[[Path], None]) -> Path:
-    """Fills `folder` unless it exists. Other processes wait for it, and never see it half made."""
-    if not folder.exists():
-        from filelock import FileLock
-
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                unfinished = Path(f"{folder}.partial")
-                shutil.rmtree(unfinished, ignore_errors=True)
-                unfinished.mkdir()
-                make(unfinished)
-                unfinished.rename(folder)
-    return folder
-
-
 def _save_backbone(plan: Plan, folder: Path) -> None:
-    weights.ensure_fetched(plan.network)
+    weights.ensure_fetched(plan.pinned_network)
     start_keras()
     from picmill.models import backbones, devices
 
     with devices.building():
-        backbones.frozen_backbone(plan.network, plan.size).save(folder / BACKBONE)
+        backbones.frozen_backbone(plan.pinned_network, plan.size).save(folder / BACKBONE)
     with (folder / BACKBONE).open("rb") as file:
         (folder / "sha256").write_text(hashlib.file_digest(file, "sha256").hexdigest())
 

@@ -85,7 +85,7 @@ def _wide_cnn(pixels: Any, plan: Plan) -> Any:
 def _pretrained(pixels: Any, plan: Plan) -> Any:
     from picmill.models.backbones import features_of
 
-    return features_of(pixels, plan.network, frozen=False)
+    return features_of(pixels, plan.pinned_network, frozen=False)
 
 
 def _through(pixels: Any, *steps: keras.layers.Layer) -> Any:

@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict
 
 from picmill.errors import UserError
 from picmill.hashing import fingerprint, sha256
-from picmill.models import catalog
+from picmill.models import catalog, weights
 from picmill.recipe.model import Augment, Method, Model, Optimizer, Schedule, Task
 
-# Raise these when a change to the code changes the features, or the models.
-_FEATURES_VERSION = 2
+# Raise these when a change to the code or to a backbone's commit changes the features, or the models.
+_FEATURES_VERSION = 3
 _TRAINING_VERSION = 3
 
 # Pretrained networks learnt from photos. On many pictures this small, a network of their own does better.
@@ -53,6 +53,8 @@ class Plan(BaseModel):
     task: Task
     method: Method
     network: str
+    commit: str = ""
+    """For a repository that the recipe names, so that every worker takes the same weights."""
     size: int
     channels: int = 3
     seed: int = 0
@@ -83,12 +85,22 @@ class Plan(BaseModel):
         return f"{'frozen' if self.method == 'frozen' else 'fine-tuned'} {self.network}"
 
     @property
+    def pinned_network(self) -> str:
+        """The name under which to load the weights."""
+        return f"{catalog.backbone(self.network).source}@{self.commit}" if self.commit else self.network
+
+    @property
     def features_key(self) -> str:
         """Safe as a file name."""
-        name = self.network
+        name = self.pinned_network
         if name not in catalog.BACKBONES:
             name = f"{re.sub(r'[^A-Za-z0-9]+', '-', name)[:80]}-{fingerprint(name)[:8]}"
         return f"{name}-{self.size}-v{_FEATURES_VERSION}"
+
+
+def code_version() -> tuple[int, int]:
+    """Part of each model's version, so that a change to the code causes retraining."""
+    return _TRAINING_VERSION, _FEATURES_VERSION
 
 
 def choose(settings: Model, facts: Facts, gpu: bool) -> Plan:
@@ -114,6 +126,8 @@ def choose(settings: Model, facts: Facts, gpu: bool) -> Plan:
             values["views"] = 1
     if settings.task == "glyphs":
         values["glyph_source"] = _glyph_source(settings)
+    if method != "scratch" and network not in (*catalog.BACKBONES, *catalog.ORIGINALS):
+        values["commit"] = weights.commit(network)
     plan = Plan(
         **values | {"task": settings.task, "method": method, "network": network, "seed": settings.seed},
         class_weights=settings.class_weights,

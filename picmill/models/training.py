@@ -21,7 +21,7 @@ def train(assignment: Assignment) -> Trained:
         from picmill.models.head import fit_head
 
         return fit_head(assignment)
-    weights.ensure_fetched(plan.network)
+    weights.ensure_fetched(plan.pinned_network)
     start_keras()
     from picmill.models.fitting import fit_network
 

@@ -12,30 +12,38 @@ from keras import layers, ops
 
 Weights = Callable[[str], np.ndarray]
 
-_DEPTH = 12
-_HEAD_WIDTH = 64
-# The mean tokens after these blocks join a frozen network's features: they hold texture that the last block drops.
-_TAPS = (8, 10)
+# transformers leaves a setting out of config.json when it has its default value.
+_DEFAULTS = {"num_hidden_layers": 12, "num_attention_heads": 12}
 
 
-def dinov2(pixels: Any, weights: Weights, frozen: bool) -> Any:
+def _shape(config: dict[str, Any]) -> tuple[int, int, set[int]]:
+    """The number of blocks and of heads, and the taps.
+
+    The mean tokens after a tap's block join a frozen network's features: they hold texture that the last block drops.
+    """
+    depth, heads = (config.get(name, default) for name, default in _DEFAULTS.items())
+    return depth, heads, {round(depth * 2 / 3), round(depth * 5 / 6)}
+
+
+def dinov2(pixels: Any, weights: Weights, config: dict[str, Any], frozen: bool) -> Any:
     """The class token and the mean patch token; if frozen, the taps and two middles too. `pixels` are normalised."""
     positions = weights("embeddings.position_embeddings")[0]
     first = weights("embeddings.cls_token")[0] + positions[:1]
     x = _embedded(pixels, weights, "embeddings.patch_embeddings.projection", positions[1:], first)
+    depth, heads, tapped = _shape(config)
     taps = []
-    for block in range(_DEPTH):
+    for block in range(depth):
         at = f"encoder.layer.{block}"
         inner = [f"{at}.attention.attention.{part}" for part in ("query", "key", "value")]
         scales = [weights(f"{at}.layer_scale{half}.lambda1") for half in (1, 2)]
         # Folding the scales into the weights saves time, but would change the size of an optimizer's steps.
         folded = scales if frozen else [1, 1]
         y = _norm(x, weights, f"{at}.norm1")
-        y = _attention(y, weights, inner, f"{at}.attention.output.dense", folded[0])
+        y = _attention(y, weights, heads, inner, f"{at}.attention.output.dense", folded[0])
         x = x + (y if frozen else _scaled(y, scales[0]))
         y = _mlp(_norm(x, weights, f"{at}.norm2"), weights, f"{at}.mlp", "gelu", folded[1])
         x = x + (y if frozen else _scaled(y, scales[1]))
-        if frozen and block + 1 in _TAPS:
+        if frozen and block + 1 in tapped:
             taps.append(layers.LayerNormalization(epsilon=1e-6)(x))
     x = _norm(x, weights, "layernorm")
     class_token = layers.Flatten()(layers.Cropping1D((0, x.shape[1] - 1))(x))
@@ -43,22 +51,23 @@ def dinov2(pixels: Any, weights: Weights, frozen: bool) -> Any:
     return layers.Concatenate()([class_token, *map(_mean_patch, (x, *taps)), *middles])
 
 
-def siglip(pixels: Any, all_weights: Weights, frozen: bool) -> Any:
+def siglip(pixels: Any, all_weights: Weights, config: dict[str, Any], frozen: bool) -> Any:
     """The pooled embedding, then the taps. `pixels` are normalised."""
 
     def weights(name: str) -> np.ndarray:
         return all_weights(f"vision_model.{name}")
 
     x = _embedded(pixels, weights, "embeddings.patch_embedding", weights("embeddings.position_embedding.weight"))
+    depth, heads, tapped = _shape(config.get("vision_config", config))
     taps = []
-    for block in range(_DEPTH):
+    for block in range(depth):
         at = f"encoder.layers.{block}"
         inner = [f"{at}.self_attn.{part}_proj" for part in "qkv"]
-        x = x + _attention(_norm(x, weights, f"{at}.layer_norm1"), weights, inner, f"{at}.self_attn.out_proj")
+        x = x + _attention(_norm(x, weights, f"{at}.layer_norm1"), weights, heads, inner, f"{at}.self_attn.out_proj")
         x = x + _mlp(_norm(x, weights, f"{at}.layer_norm2"), weights, f"{at}.mlp", "tanh")
-        if frozen and block + 1 in _TAPS:
+        if frozen and block + 1 in tapped:
             taps.append(layers.GlobalAveragePooling1D()(layers.LayerNormalization(epsilon=1e-6)(x)))
-    x = _probed(_norm(x, weights, "post_layernorm"), weights)
+    x = _probed(_norm(x, weights, "post_layernorm"), weights, heads)
     x = x + _mlp(_norm(x, weights, "head.layernorm"), weights, "head.mlp", "tanh")
     return layers.Concatenate()([x, *taps]) if taps else x
 
@@ -101,14 +110,14 @@ def _mlp(x: Any, weights: Weights, name: str, gelu: str, scale: Any = 1) -> Any:
     return _linear(x, weights, f"{name}.fc2", scale)
 
 
-def _attention(x: Any, weights: Weights, inner: list[str], outer: str, scale: Any = 1) -> Any:
+def _attention(x: Any, weights: Weights, heads: int, inner: list[str], outer: str, scale: Any = 1) -> Any:
     values = [value for name in inner for value in (weights(f"{name}.weight").T, weights(f"{name}.bias"))]
     values += [weights(f"{outer}.weight").T * scale, weights(f"{outer}.bias") * scale]
-    layer = layers.MultiHeadAttention(x.shape[-1] // _HEAD_WIDTH, _HEAD_WIDTH, kernel_initializer="zeros")
+    layer = layers.MultiHeadAttention(heads, x.shape[-1] // heads, kernel_initializer="zeros")
     return _filled(layer, values, x, x)
 
 
-def _probed(x: Any, weights: Weights) -> Any:
+def _probed(x: Any, weights: Weights, heads: int) -> Any:
     """Attention from one learnt query, which is here the bias of a query projection that is fed zeros."""
     kernels = np.split(weights("head.attention.in_proj_weight").T, 3, axis=1)
     biases = np.split(weights("head.attention.in_proj_bias"), 3)
@@ -116,7 +125,7 @@ def _probed(x: Any, weights: Weights) -> Any:
     values = [np.zeros_like(query), query, kernels[1], biases[1], kernels[2], biases[2]]
     values += [weights("head.attention.out_proj.weight").T, weights("head.attention.out_proj.bias")]
     zeros = ops.mean(x, axis=(1, 2), keepdims=True) * 0
-    layer = layers.MultiHeadAttention(x.shape[-1] // _HEAD_WIDTH, _HEAD_WIDTH, output_shape=x.shape[-1])
+    layer = layers.MultiHeadAttention(heads, x.shape[-1] // heads, output_shape=x.shape[-1])
     return layers.Flatten()(_filled(layer, values, zeros, x))
 
 
@@ -136,7 +145,7 @@ def _embedded(pixels: Any, weights: Weights, name: str, positions: np.ndarray, f
 
 def _resampled(positions: np.ndarray, grid: int) -> np.ndarray:
     """OpenCV's cubic kernel is PyTorch's, which the weights were trained with."""
-    import cv2
+    from picmill.images.opencv import cv2
 
     old = round(len(positions) ** 0.5)
     matrix = cv2.resize(np.eye(old, dtype=np.float32), (old, grid), interpolation=cv2.INTER_CUBIC)

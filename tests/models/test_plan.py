@@ -66,7 +66,7 @@ def test_more_photos_do_not_change_a_frozen_plan():
 
 
 def test_features_are_named_by_network_and_size():
-    names = [*catalog.BACKBONES, "hf://a/b.c", "hf://a/b-c", "keras-hub:x/../y"]
+    names = [*catalog.BACKBONES, f"hf://a/b.c@{40 * '0'}", f"hf://a/b-c@{40 * '0'}", "keras-hub:x/../y"]
     keys = {choose(Model(network=name), PHOTOS, gpu=False).features_key for name in names}
     keys.add(choose(Model(size=224), PHOTOS, gpu=False).features_key)
     assert len(keys) == len(names) + 1
@@ -101,6 +101,7 @@ def test_settings_that_cannot_work_are_refused(settings, message):
 def test_the_interface_imports_no_framework():
     program = (
         "import sys; from picmill.models import plan, hardware, features, training, glyphs, predictor, export;"
-        "print(*sorted({'keras', 'tensorflow', 'openvino', 'scipy', 'prefect'} & set(sys.modules)))"
+        "from picmill.training import versions;"
+        "print(*sorted({'keras', 'huggingface_hub', 'tensorflow', 'openvino', 'scipy', 'prefect'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.strip() == b""
