@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -72,14 +72,27 @@ async def _make_database(file: Path) -> None:
     from prefect.server.database import provide_database_interface
 
     empty = cache_folder("prefect") / f"empty-{prefect.__version__}.db"
-    if empty.exists():
+    with suppress(FileNotFoundError):
         shutil.copyfile(empty, file)
-        return
+        if _is_sound(file):
+            return
+        file.unlink()
     await provide_database_interface().create_db()
     draft = empty.with_suffix(f".{os.getpid()}")
+    draft.unlink(missing_ok=True)
     with closing(sqlite3.connect(file)) as connection:
         connection.execute("VACUUM INTO ?", [str(draft)])
     draft.replace(empty)
+
+
+def _is_sound(file: Path) -> bool:
+    """To SQLite an emptied file is a sound database, but it has none of the tables."""
+    try:
+        with closing(sqlite3.connect(file)) as connection:
+            migrated = connection.execute("SELECT 1 FROM alembic_version").fetchone()
+            return bool(migrated) and connection.execute("PRAGMA quick_check").fetchone() == ("ok",)
+    except sqlite3.DatabaseError:
+        return False
 
 
 async def _serve(descriptor: int) -> None:

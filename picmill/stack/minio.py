@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import shutil
+import subprocess
 from pathlib import Path
 
 from filelock import FileLock
@@ -14,19 +15,29 @@ log = logging.getLogger(__name__)
 
 
 def minio_program() -> str:
-    """The `minio` on PATH, or else conda-forge's build, installed once."""
+    """The `minio` on PATH, or else conda-forge's build, installed once and again if it is damaged."""
     if found := shutil.which("minio"):
         return found
     folder = cache_folder("minio")
+    program = folder / "prefix" / "bin" / "minio"
     with FileLock(folder / "lock"):
-        if not (folder / "installed").exists():
+        if not _starts(program):
             log.info("Installing MinIO from conda-forge into %s.", folder)
+            # The installer trusts what it finds, and the package's copy is a hard link to the damaged file.
+            for part in ("prefix", "packages"):
+                shutil.rmtree(folder / part, ignore_errors=True)
             try:
                 asyncio.run(_install(folder))
             except Exception as error:  # rattler's errors share no base class
                 raise RunError(f"Cannot install MinIO from conda-forge: {error}. Put a `minio` on PATH.") from None
-            (folder / "installed").touch()
-    return str(folder / "prefix" / "bin" / "minio")
+    return str(program)
+
+
+def _starts(program: Path) -> bool:
+    try:
+        return subprocess.run([program, "--version"], capture_output=True).returncode == 0
+    except OSError:
+        return False
 
 
 async def _install(folder: Path) -> None:
