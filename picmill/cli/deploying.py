@@ -3,10 +3,11 @@
 import os
 import subprocess
 import tempfile
+from contextlib import suppress
 from datetime import timedelta
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import yaml
 
@@ -17,6 +18,7 @@ from picmill.stack.discovery import join_stack
 from picmill.stack.launcher import POOLS, PREFECT
 
 if TYPE_CHECKING:
+    from httpx import Response
     from prefect.client.orchestration import SyncPrefectClient
 
 SILENCE = timedelta(seconds=90)  # three of the heartbeats that prefect.yaml asks for
@@ -50,14 +52,40 @@ def deploy(recipe: str | None, store: Where) -> list[str]:
 
 def _create_pools(client: "SyncPrefectClient") -> None:
     """Through the API, because `prefect work-pool create` makes the server call GitHub."""
+    from httpx import HTTPStatusError
     from prefect.client.schemas.actions import WorkPoolCreate
+    from prefect.exceptions import ObjectAlreadyExists, ObjectUnsupported
     from prefect.workers.process import ProcessWorker
 
-    present = {pool.name for pool in client.read_work_pools()}
-    for name in POOLS:
-        if name not in present:
-            template = ProcessWorker.get_default_base_job_template()
-            client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
+    try:
+        present = {pool.name for pool in client.read_work_pools()}
+        for name in POOLS:
+            if name not in present:
+                template = ProcessWorker.get_default_base_job_template()
+                with suppress(ObjectAlreadyExists):  # another `deploy` came first
+                    client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
+    except ObjectUnsupported as error:
+        raise _pools_refused(cast(HTTPStatusError, error.http_exc).response) from None
+    except HTTPStatusError as error:
+        raise _pools_refused(error.response) from None
+
+
+def _pools_refused(response: "Response") -> UserError | RunError:
+    try:
+        reason = str(response.json()["detail"])
+    except (ValueError, KeyError, TypeError):
+        reason = response.reason_phrase
+    cause = (
+        f"The Prefect server refused to create the process work pools {' and '.join(POOLS)} "
+        f"({response.status_code}: {reason[:300].rstrip('.')})."
+    )
+    if not response.is_client_error or response.status_code == 429:
+        return RunError(f"{cause} Try again later.")
+    return UserError(
+        f"{cause} picmill runs on workers of your own, so on Prefect Cloud it needs a plan with room for two hybrid "
+        "work pools, and a key that may create them. Change the plan or the key, or unset PREFECT_API_URL and use "
+        "`picmill up`, which runs a server of its own."
+    )
 
 
 def _register(config: dict[str, Any]) -> None:
