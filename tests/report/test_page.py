@@ -56,7 +56,7 @@ def test_a_refused_inconclusive_model_says_so_and_survives_missing_pictures(show
     made = content(signal=0, pictures=lambda names: {}, history=[])
     page = show(render_report(made))
     assert "Inconclusive" in page.inner_text("#verdict")
-    assert f"picmill promote contest --version {made.model_version}" in page.inner_text("#gate")
+    assert "run `picmill promote contest`" in page.inner_text("#gate")
     assert "not stored" in page.inner_text("#samples")
 
 

@@ -74,7 +74,7 @@ def test_waiting_hosts_hold_no_thread_and_closing_stops_the_requests(monkeypatch
             if thread.name == "picmill-fetch":
                 thread.join()
     assert [each.source for each, _ in first] == numbered(quick, 20)
-    assert len(slow.log) == 2
+    assert [seen.path for seen in slow.log] == ["/robots.txt", "/.well-known/tdmrep.json", "/0"]
 
 
 def test_urls_that_hang_do_not_stop_the_rest():
