@@ -61,7 +61,12 @@ def closing(result: dict[str, Any], store: str | None) -> list[str]:
             lines.append(f"  Model {model['refit']} repeats it on all the data, and carries this score.")
         if not model["promoted"]:
             lines.append(f"  It is kept, but `predict` uses model {model['current']}.")
-        steps = ["predict {} PICTURE", "review {}", "status {}"]
+        steps = [
+            "predict {} PICTURE",
+            "review {}",
+            "status {}",
+            *[f"promote {{}} {model['version']}"] * (not model["promoted"]),
+        ]
     if ranked := result.get("models"):
         rows = [
             (

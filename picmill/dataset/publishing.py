@@ -66,6 +66,9 @@ def publish(build: Build) -> DatasetRecord:
             record.created = earlier.created
             state.datasets.remove(earlier)
         state.datasets.append(record)
+        for model in state.models:
+            if model.dataset == record.version:  # every picture that it learnt from is here, so a site opted in again
+                model.forgotten = False
 
     _check_bar(build, pictures)
     sides.remember(project, ledger, recalled, items)

@@ -40,6 +40,9 @@ class Lineage:
         ties += [("group", each.group) for each in (item, *present)] + [("unit", each.unit) for each in present]
         return {(kind, value) for kind, value in ties if value}
 
+    def remaining(self, before: Sequence[Item]) -> list[Item]:
+        return [item for item in before if self._photo(item) in self._by_photo]
+
     def unseen(self, test: Sequence[Item], learnt: Sequence[Item]) -> list[int]:
         """The positions in `test` of the pictures with no copy, scene or group among `learnt`."""
         known = set().union(*map(self._ties, learnt))

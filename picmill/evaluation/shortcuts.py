@@ -75,7 +75,7 @@ def _finding(cue: str, items: Sequence[Item]) -> str | None:
         evidence = rule.evidence.max()
     elif rule.recalls[best] - rule.false_rates[best] >= CLASS_GAIN:
         share, rest = percent(rule.recalls[best]), percent(rule.false_rates[best])
-        finding = f"{cue} alone picks out {share} of {names[best]} and only {rest} of the rest"
+        finding = f"{cue} alone picks out {share} of {names[best]} and {rest} of the rest"
         evidence = rule.evidence[best]
     else:
         return None

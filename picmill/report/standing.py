@@ -34,7 +34,9 @@ def _words(state: State, model: ModelRecord) -> str:
     if state.in_use(model.version):
         now = f"<b>This model is in use</b>{since}{by}."
     elif current:
-        now = f"<b>This model is not in use.</b> Model <code>{html.escape(current.version)}</code> is{since}{by}."
+        now = (
+            f"<b>This model is not in use.</b> Model <code>{html.escape(current.version)}</code> is in use{since}{by}."
+        )
     else:
         now = "<b>No model is in use.</b>"
     judged = f" and judged by the gate on {_day(model.judged)}" if model.judged else ""

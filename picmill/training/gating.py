@@ -68,7 +68,8 @@ class Contest:
         if self._without_comparing() or self._current.withdrawn or self._built.split.keep_leaks:
             return None
         test = self._old.split("test")
-        leaked = len(test) - len(self._lineage.unseen(test, self._old.split("train", "val")))
+        still = self._lineage.remaining(test)  # the newer version shows nothing about the others
+        leaked = len(still) - len(self._lineage.unseen(still, self._old.split("train", "val")))
         if leaked < max(LEAKED_PICTURES, LEAKED_SHARE * len(test)):
             return None
         return (

@@ -131,7 +131,7 @@ class Client:
                 if not rules.parsed or rules.parsed.can_fetch(origin + TDMREP_PATH, AGENT):
                     with suppress(Unusable):  # most sites have none, and say so in any way
                         errand = Errand(origin + TDMREP_PATH, ROBOTS_BYTES, is_robots=True, stop=stop)
-                        tdmrep = self.attempt(errand).body
+                        tdmrep = self._persist(errand).body
                 rules.reservations = Reservations(rules.text, tdmrep)
             return rules.reservations.cover(url, AGENT)
 

@@ -11,6 +11,7 @@ from tests.copies.edits import as_jpeg
 from tests.images.scenes import scene
 from tests.pipeline.test_upkeep import readable
 from tests.product import command, free_port, photo, recipe_for, write_photos
+from tests.scenes.drawn import shot
 from tests.servers import Site, served, status
 
 CRAWL = {"delay": 0, "retries": 0, "allow_hosts": ["127.0.0.1"]}
@@ -132,6 +133,17 @@ def test_a_later_opt_out_erases_the_pictures_from_every_project(tmp_path, way):
         assert picmill.build(recipe, store=store, refresh=True)["dataset"]["kept"] == 12
 
 
+def test_a_model_is_marked_by_an_opt_out_and_cleared_when_the_site_opts_in_again(tmp_path):
+    good, store = pictures(8), tmp_path / "store"
+    with Site(good) as site:
+        recipe = listing(tmp_path, site, good)
+        picmill.run(recipe, store=store)
+        for routes, marked in ((good | OPT_OUTS["header"](good), True), (good, False)):
+            site.routes = routes
+            picmill.build(recipe, store=store, refresh=True)
+            assert picmill.status("photos", store=store)["models"][0]["forgotten"] == marked
+
+
 def test_a_page_that_reserves_its_rights_takes_its_pictures_back(tmp_path):
     good = pictures(3)
     pages = {f"/{c}": "".join(f'<img src="/{c}/{n}.jpg">' for n in range(3)) for c in ("red", "blue")}
@@ -241,6 +253,17 @@ def test_a_renamed_class_and_files_saved_again_are_recognised(tmp_path):
     reason = folder.run(split={"seed": 1, "test": 0.5})["model"]["reason"]
     fresh = [x for x in picmill.items("photos", store=folder.store) if x["split"] == before[x["source"]] == "test"]
     assert f"On {len(fresh)} test observations" in reason
+
+
+def test_a_class_of_one_scene_that_vanishes_shows_no_leak(tmp_path):
+    folder = Folder(tmp_path, ("red", "blue"))
+    (folder.photos / "part").mkdir()
+    for number in range(30):
+        shot(number, 0).save(folder.photos / f"part/{number}.jpg")
+    assert "one_scene" in folder.run()["metrics"]["caveats"]
+    shutil.rmtree(folder.photos / "part")
+    assert not folder.run()["model"]["promoted"]
+    assert picmill.status("photos", store=folder.store)["models"][0]["metrics"]["verdict"] == "above_baseline"
 
 
 def test_groups_that_show_a_leak_withdraw_the_old_score(tmp_path):
