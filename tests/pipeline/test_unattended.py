@@ -138,7 +138,7 @@ def test_a_model_is_marked_by_an_opt_out_and_cleared_when_the_site_opts_in_again
     with Site(good) as site:
         recipe = listing(tmp_path, site, good)
         picmill.run(recipe, store=store)
-        for routes, marked in ((good | OPT_OUTS["header"](good), True), (good, False)):
+        for routes, marked in ((good | OPT_OUTS["signal"](good), True), (good, False)):
             site.routes = routes
             picmill.build(recipe, store=store, refresh=True)
             assert picmill.status("photos", store=store)["models"][0]["forgotten"] == marked
