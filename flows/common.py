@@ -1,15 +1,19 @@
 """What the flows share: their options, and the fields of their run forms."""
 
 from collections.abc import Callable
-from typing import Annotated, ParamSpec, TypeVar
+from functools import wraps
+from inspect import signature
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar, cast
 
 from prefect import Flow, flow
 from pydantic import Field
 
 from picmill import progress
-from picmill.errors import StoreChanged
+from picmill.errors import Incomplete, PicmillError, StoreChanged
+from picmill.store.project import Project
 from picmill.tasks.artifacts import show_progress
 from picmill.tasks.notices import notify_failure
+from picmill.tasks.telling import conclude, for_a_form, titled
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,19 +22,46 @@ REPLANS = 2
 
 ProjectName = Annotated[str, Field(description="The project, as named in its recipe.")]
 StoreAddress = Annotated[str, Field(description="A folder or s3://bucket/prefix. Empty: the worker's PICMILL_STORE.")]
-RecipeVersion = Annotated[str, Field(description="A stored recipe's version. Empty: the project's newest.")]
-DatasetVersion = Annotated[str, Field(description="A dataset version, from `picmill status`. Empty: the newest.")]
-ModelVersion = Annotated[str, Field(description="A model version, from `picmill status`. Empty: the newest.")]
+RecipeVersion = Annotated[str, Field(description="A stored recipe's version, or its start. Empty: the project's own.")]
+DatasetVersion = Annotated[
+    str, Field(description="A dataset version from a run's log, or its start. Empty: the newest.")
+]
+ModelVersion = Annotated[str, Field(description="A model version from a run's log, or its start. Empty: the newest.")]
+PresetOnce = Annotated[
+    Literal["recipe", "fast", "balanced", "best"],
+    Field(description="How to trade time for accuracy, in this run only. recipe: as the recipe says."),
+]
+SplitOnce = Annotated[
+    Literal["recipe", "random", "year", "source"],
+    Field(description="What the test split is chosen by, in this run only. recipe: as the recipe says."),
+]
 
 
 def picmill_flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
-    return flow(
-        name=f"picmill-{name}",
-        flow_run_name=f"{name} {{project}}",
-        persist_result=False,
-        on_failure=[notify_failure],
-        on_crashed=[notify_failure],
-    )
+    def decorate(steps: Callable[P, R]) -> Flow[P, R]:
+        @wraps(steps)
+        def run(*arguments: Any, **fields: Any) -> R:
+            given = signature(steps).bind(*arguments, **fields).arguments
+            # What is pasted into a form often ends in a new line.
+            given = {field: value.strip() if isinstance(value, str) else value for field, value in given.items()}
+            with titled(f"{name} {given['project']}"):
+                try:
+                    return cast(Callable[..., R], steps)(**given)
+                except PicmillError as error:
+                    conclude("incomplete" if isinstance(error, Incomplete) else "failed")
+                    if (reworded := for_a_form(str(error))) != str(error):
+                        raise type(error)(reworded) from None
+                    raise
+
+        options: dict[str, Any] = {"on_failure": [notify_failure], "on_crashed": [notify_failure]}
+        return flow(name=f"picmill-{name}", persist_result=False, **options)(run)
+
+    return decorate
+
+
+def chosen(project: Project, recipe: str, preset: str = "recipe", split: str = "recipe") -> str:
+    """The version of the recipe with a form's choices."""
+    return project.variant(recipe, *(None if choice == "recipe" else choice for choice in (preset, split)))
 
 
 def replanning(steps: Callable[[], R]) -> R:

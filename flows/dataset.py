@@ -6,12 +6,24 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from picmill.dataset.build import building
-from picmill.flows.common import ProjectName, RecipeVersion, StoreAddress, picmill_flow, replanning
+from picmill.evaluation.wording import counted
+from picmill.flows.common import (
+    PresetOnce,
+    ProjectName,
+    RecipeVersion,
+    SplitOnce,
+    StoreAddress,
+    chosen,
+    picmill_flow,
+    replanning,
+)
+from picmill.report import account
 from picmill.store.project import Project, open_project
 from picmill.tasks import dataset as tasks
 from picmill.tasks.notices import announce
 from picmill.tasks.running import run_each
-from picmill.training.versions import is_finished, model_version
+from picmill.tasks.telling import conclude, tell
+from picmill.training.versions import is_finished, model_version, wants_training
 
 Look = Literal["everywhere", "newest", "refresh"]
 LookField = Annotated[
@@ -40,24 +52,49 @@ def dataset_flow(
     look: LookField = "everywhere",
     train: Annotated[bool, Field(description="Emit the event that trains a model, if the dataset has none.")] = True,
     accept_loss: AcceptLoss = False,
+    preset: PresetOnce = "recipe",
+    split: SplitOnce = "recipe",
 ) -> Built:
     """Crawl, crop, remove copies, split and publish a dataset version."""
-    return _build_and_announce(open_project(project, store), recipe, look, train, accept_loss)
+    opened = open_project(project, store)
+    built = _build_and_tell(opened, chosen(opened, recipe, preset, split), look, accept_loss)
+    if train and not is_finished(opened.state(), _model_for(opened, built), opened.recipe(built.recipe)):
+        _announce(opened, built)
+    return built
 
 
 @picmill_flow("watch")
 def watch_flow(project: ProjectName, store: StoreAddress = "") -> Built:
     """Look for new contests and new photos. With nothing new, nothing is built or trained."""
-    return _build_and_announce(open_project(project, store), "", "newest", train=True)
-
-
-def _build_and_announce(project: Project, recipe: str, look: Look, train: bool, accept_loss: bool = False) -> Built:
-    built = replanning(lambda: _build(project, recipe, look, accept_loss))
-    settings = project.recipe(built.recipe)
-    version = model_version(project.dataset(built.dataset), settings.model)
+    opened = open_project(project, store)
+    built = _build_and_tell(opened, "", "newest", accept_loss=False, quiet=True)
     # Announced at every look until a model exists, so a lost event costs one tick of the schedule.
-    if train and not is_finished(project.state(), version, settings):
-        announce(project, built.dataset, built.recipe)
+    if wants_training(opened.state(), _model_for(opened, built), opened.recipe(built.recipe)):
+        _announce(opened, built)
+    tell(account.in_use(opened.state()))
+    return built
+
+
+def _model_for(project: Project, built: Built) -> str:
+    return model_version(project.dataset(built.dataset), project.recipe(built.recipe).model)
+
+
+def _announce(project: Project, built: Built) -> None:
+    announce(project, built.dataset, built.recipe)
+    tell("Training was asked for, and follows in a run of its own.")
+    conclude("training asked for")
+
+
+def _build_and_tell(project: Project, recipe: str, look: Look, accept_loss: bool, quiet: bool = False) -> Built:
+    before = next(reversed(project.state().datasets), None)
+    built = replanning(lambda: _build(project, recipe, look, accept_loss))
+    record = project.dataset(built.dataset)
+    changed = before is None or before.version != record.version
+    tell(*account.of_dataset(record, before, built.fetched))
+    gain = f" ({record.kept - before.kept:+,})" if before else ""
+    conclude(f"{counted(record.kept, 'picture')}{gain}" if changed else "nothing new")
+    if changed or not quiet:
+        tasks.show_dataset(project, record)
     return built
 
 

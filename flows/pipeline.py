@@ -1,6 +1,6 @@
 """The whole job in one run."""
 
-from picmill.flows.common import ProjectName, RecipeVersion, StoreAddress, picmill_flow
+from picmill.flows.common import PresetOnce, ProjectName, RecipeVersion, SplitOnce, StoreAddress, picmill_flow
 from picmill.flows.dataset import AcceptLoss, Built, LookField, dataset_flow
 from picmill.flows.training import Modelled, training_flow
 from picmill.tasks.artifacts import gathering_artifacts
@@ -13,8 +13,12 @@ def pipeline_flow(
     recipe: RecipeVersion = "",
     look: LookField = "everywhere",
     accept_loss: AcceptLoss = False,
+    preset: PresetOnce = "recipe",
+    split: SplitOnce = "recipe",
 ) -> tuple[Built, Modelled]:
     """Build, train, evaluate, report and promote."""
     with gathering_artifacts():
-        built = dataset_flow(project, store, recipe, look, train=False, accept_loss=accept_loss)
+        built = dataset_flow(
+            project, store, recipe, look, train=False, accept_loss=accept_loss, preset=preset, split=split
+        )
         return built, training_flow(project, store, built.dataset, built.recipe)

@@ -7,12 +7,15 @@ from typing import Annotated
 from pydantic import Field
 
 from picmill.errors import UserError
+from picmill.evaluation.wording import percent
 from picmill.flows.common import (
     DatasetVersion,
     ModelVersion,
+    PresetOnce,
     ProjectName,
     RecipeVersion,
     StoreAddress,
+    chosen,
     picmill_flow,
     replanning,
 )
@@ -25,10 +28,12 @@ from picmill.tasks import training as tasks
 from picmill.tasks.artifacts import gathering_artifacts
 from picmill.tasks.notices import notify, warn_no_gpu
 from picmill.tasks.running import run_each
+from picmill.tasks.telling import conclude, tell
 from picmill.training.assessment import Assessment
 from picmill.training.comparison import contenders
 from picmill.training.job import Job
 from picmill.training.versions import is_finished, model_version
+from picmill.upkeep.promoting import choose_model
 
 log = logging.getLogger(__name__)
 
@@ -49,15 +54,25 @@ def training_flow(
     dataset: DatasetVersion = "",
     recipe: RecipeVersion = "",
     expect_gpu: ExpectGpu = False,
+    preset: PresetOnce = "recipe",
 ) -> Modelled:
     """Train the recipe's model on a dataset version, once, then evaluate it."""
     opened = open_project(project, store)
-    recipe = opened.recipe_version(recipe)
+    recipe = chosen(opened, recipe, preset)
     modelled = replanning(lambda: _train(opened, dataset, recipe, expect_gpu))
-    if not is_finished(opened.state(), modelled.model, opened.recipe(recipe)):
+    if is_finished(opened.state(), modelled.model, opened.recipe(recipe)):
+        tasks.show_model(opened, modelled.model)
+        _conclude(opened, modelled.model, "trained earlier")
+    else:
         with gathering_artifacts():
             evaluation_flow(project, store, modelled.model, recipe)
     return modelled
+
+
+def _conclude(project: Project, version: str, fate: str) -> None:
+    model = project.model(version)
+    score = f"{percent(model.metrics.accuracy)} right, " if model.metrics and not model.withdrawn else ""
+    conclude(score + fate)
 
 
 def _train(project: Project, dataset: str, recipe: str, expect_gpu: bool) -> Modelled:
@@ -68,7 +83,7 @@ def _train(project: Project, dataset: str, recipe: str, expect_gpu: bool) -> Mod
             log.info("The model for dataset %s exists already.", record.version)
             return Modelled(version, trained=False, embedded=0)
         if expect_gpu and not gpus():
-            warn_no_gpu()
+            warn_no_gpu(project.name)
         job = Job(project, record, recipe, settings.model)
         embedded = tasks.embed_all(job, settings.dask)
         tasks.train(job)
@@ -98,10 +113,25 @@ def _evaluate(project: Project, version: str, recipe: str) -> None:
             tasks.refit(job, model)
         tasks.report(assessment)
     refresh_reports(project)
-    earlier = before.model(model.version)
+    earlier, event = before.model(model.version), "promoted" if project.state().in_use(model.version) else "refused"
+    _conclude(project, model.version, event if model.passed == (event == "promoted") else "scored")
     if model.metrics and earlier and (earlier.judged, earlier.judged_in) != (model.judged, model.judged_in):
-        event = "promoted" if project.state().in_use(model.version) else "refused"
         notify(event, project.name, f"{model.reason} {model.metrics.sentence}", model=model.version)
+
+
+@picmill_flow("promote")
+def promotion_flow(
+    project: ProjectName,
+    store: StoreAddress = "",
+    model: Annotated[str, Field(description="The model to use from now on: its version from a run's log.")] = "",
+    rollback: Annotated[bool, Field(description="Go back to the model that was current before.")] = False,
+) -> str:
+    """Choose the current model yourself, or roll back. The choice stands until the data changes."""
+    opened = open_project(project, store)
+    current = choose_model(opened, model, rollback)
+    tasks.show_model(opened, opened.model(current).refit_of or current)
+    conclude(f"model {current} is in use")
+    return current
 
 
 @picmill_flow("compare")
@@ -117,10 +147,13 @@ def comparison_flow(
     recipe, dataset = opened.recipe_version(recipe), opened.dataset(dataset).version
     settings = opened.recipe(recipe)
     if expect_gpu and not gpus():
-        warn_no_gpu()
+        warn_no_gpu(opened.name)
     each, shared = (
         [[model] for model in contenders(settings)],
         {"project": opened, "dataset": dataset, "recipe": recipe},
     )
     found = replanning(lambda: run_each("Comparing", tasks.contend, each, settings.dask, **shared))
-    return tasks.rank(opened, dataset, found)
+    ranked = tasks.rank(opened, dataset, found)
+    tell(*(f"Model {each.version} ({each.title}) gets {percent(each.accuracy)} on validation data." for each in ranked))
+    conclude(f"{ranked[0].title} leads")
+    return ranked

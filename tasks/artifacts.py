@@ -1,6 +1,7 @@
 """What a run shows in the Prefect UI. Never a picture, a URL or a group, so `forget` has nothing to remove here."""
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,8 @@ from prefect.context import FlowRunContext, SyncClientContext, TaskRunContext
 from prefect.runtime import flow_run
 
 from picmill import progress
+from picmill.hashing import fingerprint
+from picmill.report.markup import markdown_text
 
 PROGRESS_SECONDS = 3
 
@@ -34,6 +37,12 @@ def in_run(_record: object = None) -> bool:
     return bool(FlowRunContext.get() or TaskRunContext.get())
 
 
+def artifact_key(project: str, what: str) -> str:
+    """A key may hold only a-z, digits and dashes, so any other name gets a hash to keep it apart."""
+    plain = re.sub(r"[^a-z0-9]+", "-", project.lower()).strip("-")
+    return "-".join(filter(None, ["picmill", plain, "" if plain == project else fingerprint(project)[:6], what]))
+
+
 def _create(kind: str, key: str | None, description: str, data: Any) -> UUID:
     artifact = ArtifactCreate(
         type=kind, key=key, description=description, data=data, flow_run_id=_shown_on.get() or flow_run.id
@@ -42,12 +51,12 @@ def _create(kind: str, key: str | None, description: str, data: Any) -> UUID:
         return context.client.create_artifact(artifact).id
 
 
-def show_markdown(key: str, description: str, markdown: str) -> None:
-    _create("markdown", key, description, markdown)
+def show_markdown(project: str, what: str, description: str, markdown: str) -> None:
+    _create("markdown", artifact_key(project, what), f"{markdown_text(project)}: {description}", markdown)
 
 
-def show_table(key: str, description: str, rows: list[dict[str, Any]]) -> None:
-    _create("table", key, description, json.dumps(rows))
+def show_table(project: str, what: str, description: str, rows: list[dict[str, Any]]) -> None:
+    _create("table", artifact_key(project, what), f"{markdown_text(project)}: {description}", json.dumps(rows))
 
 
 @contextmanager

@@ -50,8 +50,10 @@ def relate(build: Build) -> None:
 
 @stage("screen, split and publish")
 def publish(build: Build) -> DatasetRecord:
-    record = publish_dataset(build)
+    return publish_dataset(build)
+
+
+def show_dataset(project: Project, record: DatasetRecord) -> None:
     rows = [{"Outcome": side, "Inputs": count, "Meaning": "kept"} for side, count in record.splits.items()]
     rows += [{"Outcome": why, "Inputs": count, "Meaning": Reason(why).meaning} for why, count in record.dropped.items()]
-    show_table("picmill-dataset", f"Dataset {record.version}: where its {record.found:,} inputs went", rows)
-    return record
+    show_table(project.name, "dataset", f"where the {record.found:,} inputs of dataset {record.version} went", rows)

@@ -39,10 +39,10 @@ def notify_failure(flow: Any, flow_run: Any, state: Any) -> None:
         notify("failed", flow_run.parameters.get("project", ""), state.message or "", run=flow_run.name)
 
 
-def warn_no_gpu() -> None:
+def warn_no_gpu(project: str) -> None:
     text = (
         "NO GPU FOUND. This run was sent to the GPU pool, and trains on the CPU instead. "
         "Check the worker's driver, and that picmill is installed with its `gpu` extra."
     )
     log.warning(text)
-    show_markdown("picmill-no-gpu", "This run found no GPU", f"# {text}")
+    show_markdown(project, "no-gpu", "this run found no GPU", f"# {text}")

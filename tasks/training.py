@@ -1,17 +1,24 @@
 """The tasks that train, score and compare models."""
 
+import shlex
 import threading
 import time
 
+from picmill.stack.links import report_link
+
+from picmill.evaluation.wording import percent
 from picmill.models.plan import Plan
 from picmill.recipe.model import Model
+from picmill.report import account
 from picmill.report.comparison import Contender, comparison_markdown
+from picmill.report.markup import markdown_text
 from picmill.report.summary import summary_markdown
 from picmill.store.ledger import Batch
 from picmill.store.project import Project
 from picmill.store.records import ModelRecord
 from picmill.tasks.artifacts import show_markdown
 from picmill.tasks.running import run_each, stage
+from picmill.tasks.telling import for_a_form, tell
 from picmill.training import comparison
 from picmill.training.assessment import Assessment
 from picmill.training.job import Job
@@ -55,8 +62,21 @@ def judge(assessment: Assessment) -> None:
 
 @stage("report")
 def report(assessment: Assessment) -> None:
-    content = assessment.report()
-    show_markdown("picmill-report", f"Model {content.model_version}", summary_markdown(content))
+    content, project = assessment.report(), assessment.project
+    show_model(project, content.model_version, summary_markdown(content, for_a_form))
+
+
+def show_model(project: Project, version: str, summary: str | None = None) -> None:
+    """An artifact that opens with the model in use and the way to the full report, and the same in the log."""
+    state, link = project.state(), report_link(project, version)
+    model = project.model(version)
+    lines = account.of_model(state, model)
+    command = f"picmill report {shlex.quote(project.name)} --version {version}"
+    tell(*lines, f"The full report: {link or command}")
+    way = f"[Open the full report]({link})" if link else markdown_text(f"The full report: {command}")
+    body = [markdown_text(account.in_use(state)), summary] if summary else [markdown_text(for_a_form(x)) for x in lines]
+    score = f", {percent(model.metrics.accuracy)} right" if model.metrics and not model.withdrawn else ""
+    show_markdown(project.name, "report", f"model {version}{score}", "\n\n".join([way, *body]))
 
 
 @stage("train a contender")
@@ -68,5 +88,5 @@ def contend(batch: list[Model], project: Project, dataset: str, recipe: str) -> 
 @stage("rank")
 def rank(project: Project, dataset: str, contenders: list[Contender]) -> list[Contender]:
     ranked = comparison.rank(project, dataset, contenders)
-    show_markdown("picmill-comparison", f"Models on dataset {dataset}", comparison_markdown(ranked))
+    show_markdown(project.name, "comparison", f"models on dataset {dataset}", comparison_markdown(ranked))
     return ranked

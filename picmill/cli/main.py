@@ -36,6 +36,7 @@ Store = Annotated[str | None, Option(help="A folder or s3://bucket/prefix. Defau
 Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 Version = Annotated[str | None, Option(help="An older version, or its first characters.")]
 Rename = Annotated[str | None, Option(help="The project's name, in place of the recipe's or the folder's.")]
+SplitOnce = Annotated[str | None, Option(help="random, year or source, in place of the recipe's, for this run.")]
 AcceptLoss = Annotated[bool, Option("--accept-loss", help="Go on without the pictures that are failing.")]
 Refresh = Annotated[bool, Option("--refresh", help="Ask for every listing and picture again.")]
 
@@ -67,14 +68,21 @@ def run(
     target: Target,
     store: Store = None,
     name: Rename = None,
-    preset: Annotated[Preset | None, Option(help="In place of the recipe's. Default: balanced.")] = None,
+    preset: Annotated[Preset | None, Option(help="In place of the recipe's, for this run.")] = None,
     refresh: Refresh = False,
+    split: SplitOnce = None,
     accept_loss: AcceptLoss = False,
     as_json: Json = False,
 ) -> None:
     """Build the dataset, train, evaluate, report and promote."""
     result = picmill.run(
-        target, store=store, name=name, preset=preset and preset.value, refresh=refresh, accept_loss=accept_loss
+        target,
+        store=store,
+        name=name,
+        preset=preset and preset.value,
+        refresh=refresh,
+        accept_loss=accept_loss,
+        split=split,
     )
     _show(as_json, result, *summaries.closing(result, store))
 
@@ -85,6 +93,7 @@ def build(
     store: Store = None,
     name: Rename = None,
     refresh: Refresh = False,
+    split: SplitOnce = None,
     accept_loss: AcceptLoss = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what is listed, and the time to crawl it.")] = False,
     as_json: Json = False,
@@ -96,7 +105,7 @@ def build(
         found = picmill.dry_run(target)
         _show(as_json, found, *preview_lines(found))
     else:
-        result = picmill.build(target, store=store, name=name, refresh=refresh, accept_loss=accept_loss)
+        result = picmill.build(target, store=store, name=name, refresh=refresh, accept_loss=accept_loss, split=split)
         _show(as_json, result, *summaries.closing(result, store))
 
 

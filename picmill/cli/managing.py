@@ -7,44 +7,18 @@ from typing import Any
 
 from picmill.cli.opening import Where, existing
 from picmill.errors import UserError
-from picmill.report.standing import refresh_reports
 from picmill.stack.discovery import join_stack
 from picmill.store.backend import open_store
-from picmill.store.records import State
 from picmill.upkeep import forget as forgetting
 from picmill.upkeep.copying import copy_project
 from picmill.upkeep.gc import collect
+from picmill.upkeep.promoting import choose_model
 from picmill.upkeep.verify import verify as verify_project
 
 
 def promote(name: str, version: str | None = None, *, store: Where = None, rollback: bool = False) -> str:
     """Make `version` the current model whatever the gate said, or go back to the one before. Returns the version."""
-    if (version is None) != rollback:
-        raise UserError("Give either a model version or --rollback. `picmill status` lists the versions.")
-    project = existing(name, store)
-    if version:
-        model = project.model(version)
-        version = model.version
-        if not model.metrics and not model.forgotten:
-            from picmill.training.assessment import Assessment
-
-            Assessment(project, model).judge()
-
-    def change(state: State) -> None:
-        usable = {model.version for model in state.models if not model.forgotten}
-        if version is None:
-            state.promoted = [earlier for earlier in state.promoted[:-1] if earlier in usable]
-            if not state.promoted:
-                raise UserError(f"{name} has no earlier promoted model that may be used. Name a version instead.")
-            state.promote(state.promoted[-1], by_user=True)
-        elif version in usable:
-            state.promote(version, by_user=True)
-        else:
-            raise UserError(f"Model {version} was trained on forgotten pictures, and cannot be promoted again.")
-
-    current = project.update(change).promoted[-1]
-    refresh_reports(project)
-    return current
+    return choose_model(existing(name, store), version, rollback)
 
 
 def review(name: str, *, store: Where = None, version: str | None = None) -> Path:

@@ -17,8 +17,8 @@ def existing(name: str, store: Where) -> Project:
     return open_project(name, join_stack(store))
 
 
-def read_target(target: Target, name: str | None = None, preset: str | None = None) -> Recipe:
-    """A recipe from a YAML file, a folder of pictures or a dict, with the command line's changes."""
+def read_target(target: Target, name: str | None = None) -> Recipe:
+    """A recipe from a YAML file, a folder of pictures or a dict, under `name` if one is given."""
     from picmill.recipe.loading import folder_recipe, load_recipe, parse_recipe
 
     if isinstance(target, Recipe):
@@ -31,16 +31,12 @@ def read_target(target: Target, name: str | None = None, preset: str | None = No
         recipe = load_recipe(path)
     else:
         raise UserError(f"There is no recipe or folder {target}. Check the path, or write one with `picmill init`.")
-    if name or preset:
-        data = recipe.model_dump(mode="json")
-        data["name"], data["model"]["preset"] = name or recipe.name, preset or recipe.model.preset
-        recipe = parse_recipe(data, "The options")
-    return recipe
+    return parse_recipe(recipe.model_dump(mode="json") | {"name": name}, "The options") if name else recipe
 
 
-def registered(target: Target, store: Where, name: str | None = None, preset: str | None = None) -> tuple[Project, str]:
+def registered(target: Target, store: Where, name: str | None = None) -> tuple[Project, str]:
     """The target's project, with the recipe stored in it, and that recipe's version."""
-    recipe = read_target(target, name, preset)
+    recipe = read_target(target, name)
     project = Project(open_store(join_stack(store)), recipe.name)
     _check_store_is_no_source(project, recipe)
     if isinstance(target, str | Path) and Path(target).expanduser().is_dir():

@@ -40,11 +40,17 @@ def init(template: str, folder: str | Path = ".") -> Path:
 
 
 def build(
-    target: Target, *, store: Where = None, name: str | None = None, refresh: bool = False, accept_loss: bool = False
+    target: Target,
+    *,
+    store: Where = None,
+    name: str | None = None,
+    refresh: bool = False,
+    accept_loss: bool = False,
+    split: str | None = None,
 ) -> Result:
     """Build the dataset of a recipe or a folder."""
     project, recipe = registered(target, store, name)
-    return _build(project, recipe, refresh, accept_loss)
+    return _build(project, project.variant(recipe, split=split), refresh, accept_loss)
 
 
 def _build(project: Project, recipe: str, refresh: bool, accept_loss: bool = False) -> Result:
@@ -77,9 +83,11 @@ def run(
     preset: str | None = None,
     refresh: bool = False,
     accept_loss: bool = False,
+    split: str | None = None,
 ) -> Result:
     """Build, train, evaluate, report and promote."""
-    project, recipe = registered(target, store, name, preset)
+    project, recipe = registered(target, store, name)
+    recipe = project.variant(recipe, preset, split)
     plan = Build(project, recipe)
     if not refresh and (dataset := plan.unchanged_on_disk()):
         version = model_version(dataset, plan.recipe.model)

@@ -232,8 +232,8 @@ def _weigh_losses(items: list[Item], rules: _Rules, split: Split) -> list[str]:
         raise UserError(
             f"The split {'by year' if rules.by == 'year' else 'that came with the data'} leaks: {forced:,} of its "
             f"{total:,} training pictures have a copy, their scene or their group in a held-out split, and dropping "
-            "them would leave too little. To split afresh, put `split: {by: random}` in the recipe; `picmill init "
-            "folder` writes one for a folder. A benchmark can keep its split with `split: {keep_leaks: true}`."
+            "them would leave too little. To split afresh, run with --split random, or put `split: {by: random}` in "
+            "the recipe. A benchmark can keep its split with `split: {keep_leaks: true}`."
         )
     if merged > NOTABLE_LOSS * total:
         return [

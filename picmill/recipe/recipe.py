@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
+from picmill.errors import UserError
 from picmill.recipe.base import Section
 from picmill.recipe.crawl import Crawl
 from picmill.recipe.gate import Gate
@@ -95,3 +96,12 @@ class Recipe(Section):
     """A Dask scheduler's address, such as `tcp://10.0.0.5:8786`. Batch tasks then run on its workers."""
     generated: bool = False
     """The pictures are generated, and the report says so."""
+
+    def choosing(self, preset: str | None, split: str | None) -> "Recipe":
+        data = self.model_dump(mode="json")
+        data["model"]["preset"], data["split"]["by"] = preset or self.model.preset, split or self.split.by
+        try:
+            return Recipe.model_validate(data)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise UserError(f"The {'preset' if 'preset' in fault['loc'] else 'split'}: {fault['msg']}.") from None

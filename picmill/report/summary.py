@@ -1,5 +1,7 @@
 """A model's report in short, as Markdown. It holds no picture, URL or group name, so `forget` need not touch it."""
 
+from collections.abc import Callable
+
 from picmill.evaluation.audit import audit
 from picmill.evaluation.wording import percent, span
 from picmill.report import plots
@@ -9,7 +11,7 @@ from picmill.report.page import Content, figures
 _MOST_CLASSES = 30
 
 
-def summary_markdown(content: Content) -> str:
+def summary_markdown(content: Content, reword: Callable[[str], str] = str) -> str:
     scores = content.scores
     verdict = "better than guessing" if scores.verdict == "above_baseline" else "inconclusive"
     name = "Balanced accuracy" if scores.balanced else "Accuracy"
@@ -23,7 +25,7 @@ def summary_markdown(content: Content) -> str:
     blocks = [
         f"# {markdown_text(content.name)}: {verdict}",
         markdown_text(scores.sentence),
-        markdown_text(content.decision.reason),
+        markdown_text(reword(content.decision.reason)),
         markdown_text(audit(content.items, content.scenes).sentence),
         markdown_text(f"Model {content.model_version} ({content.plan_title}), dataset {content.dataset_version}."),
         markdown_text(f"The refit {content.refit}, trained on all the data, carries this score.")

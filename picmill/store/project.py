@@ -7,6 +7,7 @@ from typing import Any
 
 from picmill.dataset.item import Item
 from picmill.errors import UserError
+from picmill.hashing import sha256
 from picmill.recipe.recipe import Recipe, project_name
 from picmill.store.backend import Store, open_store
 from picmill.store.holding import confirm_leases
@@ -88,13 +89,28 @@ class Project:
         return version
 
     def recipe_version(self, version: str | None = None) -> str:
-        version = version or self.state().recipe
-        if not version:
+        """The project's own recipe, or the stored one that starts with `version`."""
+        if version and len(version) == len(sha256(b"")):
+            return version
+        state = self.state()
+        if not state.recipe:
             raise UserError(f"The project {self.name} has no recipe. Give it one with `picmill run RECIPE`.")
-        return version
+        known = {state.recipe, *(each.recipe for each in state.datasets), *(each.recipe for each in state.models)}
+        found = [each for each in known if each.startswith(version)] if version else [state.recipe]
+        if len(found) != 1:
+            versions = ", ".join(sorted(each[:8] for each in known))
+            raise UserError(f"{self.name} has no one recipe version like '{version}'. It has {versions}.")
+        return found[0]
 
     def recipe(self, version: str | None = None) -> Recipe:
         return Recipe.model_validate(self.get_json(recipe_object(self.recipe_version(version))))
+
+    def variant(self, version: str | None, preset: str | None = None, split: str | None = None) -> str:
+        """A recipe with one run's own choices, which does not become the project's. Returns its version."""
+        version = self.recipe_version(version)
+        if not (preset or split):
+            return version
+        return self.put_json(self.recipe(version).choosing(preset, split).model_dump(mode="json")).removesuffix(".json")
 
     def reviews(self) -> dict[str, dict[str, Any]]:
         name = self.state().reviews
@@ -122,7 +138,8 @@ class Project:
         found = [record for record in records if record.version.startswith(version)]
         if len(found) != 1:
             problem = "several" if found else "no"
-            raise UserError(f"{self.name} has {problem} {kind} versions like '{version}'. See `picmill status`.")
+            newest = ", ".join(record.version for record in records[:-6:-1]) or "still to come"
+            raise UserError(f"{self.name} has {problem} {kind} versions like '{version}'. The newest are {newest}.")
         return found[0]
 
 

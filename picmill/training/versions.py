@@ -33,3 +33,10 @@ def is_finished(state: State, version: str, recipe: Recipe) -> bool:
     if model is None or not (model.scores and model.report and is_judged(state, model, recipe)):
         return False
     return not (recipe.gate.refit and model.passed and not model.forgotten and state.refit(version) is None)
+
+
+def wants_training(state: State, version: str, recipe: Recipe) -> bool:
+    """For a watch, which leaves alone a model of the same data that a run with choices of its own made current."""
+    model, current = state.model(version), state.current()
+    rival = current and model and current.dataset == model.dataset and not (current.forgotten or state.in_use(version))
+    return not (rival and model and model.passed) and not is_finished(state, version, recipe)
