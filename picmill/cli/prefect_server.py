@@ -1,5 +1,6 @@
 """Prefect's server, made quick to recover from a busy database. Run as a module with a port, it is the stack's."""
 
+import os
 import sys
 import time
 from collections import deque
@@ -28,5 +29,14 @@ def prefect_app(ephemeral: bool) -> Any:
     return app
 
 
+def stack_app() -> Any:
+    from picmill.stack.report_route import report_route  # the embedded server starts sooner without it
+
+    app = prefect_app(ephemeral=False)
+    # First, because the UI is mounted at the root and answers every path.
+    app.router.routes.insert(0, report_route(os.environ["PREFECT_SERVER_API_AUTH_STRING"]))
+    return app
+
+
 if __name__ == "__main__":
-    uvicorn.run(prefect_app(ephemeral=False), host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")
+    uvicorn.run(stack_app(), host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")

@@ -1,4 +1,4 @@
-"""Which model is in use now. A stored report never changes, so this is put into each local copy of one."""
+"""Which model is in use now. A stored report never changes, so this is put into each copy that is shown."""
 
 import html
 import re
@@ -21,10 +21,12 @@ def refresh_reports(project: Project) -> None:
     state = project.state()
     for model in state.models:
         if (path := pages_folder(project) / f"report-{model.version}.html").exists():
-            page, words = path.read_bytes(), _words(state, model)
-            if place := _PLACE.search(page):
-                card = f'<main>\n<section class="card" id="standing">{words}</section>'
-                path.write_bytes(page[: place.start()] + card.encode() + page[place.end() :])
+            path.write_bytes(with_standing(path.read_bytes(), state, model))
+
+
+def with_standing(page: bytes, state: State, model: ModelRecord) -> bytes:
+    card = f'<main>\n<section class="card" id="standing">{_words(state, model)}</section>'
+    return _PLACE.sub(lambda _: card.encode(), page, count=1)
 
 
 def _words(state: State, model: ModelRecord) -> str:

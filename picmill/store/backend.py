@@ -67,6 +67,10 @@ class Store(ABC):
     def sweep(self, prefix: str) -> None:
         """Remove what writers that were killed left half-written."""
 
+    def page_link(self, key: str, seconds: int) -> str | None:
+        """An address at which a browser shows the object as HTML for so long, if the store has a server."""
+        return None
+
     def read_pointer(self, key: str) -> Any:
         return self._read_pointer(key)[0]
 

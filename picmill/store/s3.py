@@ -42,11 +42,12 @@ class _NotImplemented(RunError):
     pass
 
 
-def _clients(access: Access, *stall_seconds: float) -> list[Any]:
+def _clients(access: Access, *stall_seconds: float, signature: str | None = None) -> list[Any]:
     # boto3's retries share one quota between threads and give up within seconds, so _call retries instead.
     config = Config(
         retries={"total_max_attempts": 1},
         connect_timeout=5,
+        signature_version=signature,
         max_pool_connections=32,
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
@@ -134,6 +135,11 @@ class S3Store(Store):
 
     def sweep(self, prefix: str) -> None:
         """S3 never shows a half-written object."""
+
+    def page_link(self, key: str, seconds: int) -> str:
+        (client,) = _clients(self.access, STALL_SECONDS, signature="s3v4")  # boto3 presigns with a retired version
+        shown = {"ResponseContentType": "text/html; charset=utf-8", "ResponseCacheControl": "no-store"}
+        return str(self._call(key, lambda: client.generate_presigned_url("get_object", self._at(key) | shown, seconds)))
 
     def create_bucket(self) -> None:
         def create() -> None:  # retried as one, since a lost reply may hide that it exists by now
