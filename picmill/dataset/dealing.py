@@ -24,8 +24,9 @@ def deal(
 
     def strain(pictures: Pictures, side: Side) -> float:
         """The rise in chi-square. As in Sainte-Laguë's method for seats, the sides then fill in step."""
-        rise = sum(count * (2 * held[side][label] + count) / totals[label] for label, count in sorted(pictures.items()))
-        return rise / shares[side]
+        rarest = min(totals[label] for label in pictures)
+        rise = sum(n * (2 * held[side][label] + n) * (rarest / totals[label]) for label, n in sorted(pictures.items()))
+        return round(rise / shares[side], 6)  # a tie must not be broken by rounding, which varies with the totals
 
     sides: dict[str, Side] = {}
     # Year by year, so that a night that was missed changes nothing. Large units go first, and small ones even them out.

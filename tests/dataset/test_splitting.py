@@ -223,3 +223,13 @@ def test_classes_are_screened_by_years_pictures_and_name():
     result, _ = settled(items, classes=Classes(min_years=2, min_images=4, exclude=["c"]))
     assert {each.label for each in result if each.kept} == {"a"}
     assert set(fates(items, classes=Classes(min_images=5))) == {"class_screened"}
+
+
+@pytest.mark.parametrize("by", ["random", "year"])
+def test_years_are_dealt_alike_whether_they_come_singly_or_together(by):
+    items = [
+        item(f"{label}{year}-{n}", label, year=year) for year in range(2001, 2031) for label in "ab" for n in range(15)
+    ]
+    memory = {}
+    singly = [fates(items[: 30 * years], memory=memory, by=by) for years in range(1, 31)]
+    assert singly[-1] == fates(items, by=by)
