@@ -132,10 +132,11 @@ class _Past:
         copy = self._relations.copies.get(item.picture or "")
         return self._under(("picture", item.picture)) or self._under(("copy", copy))
 
-    def regrouped(self, item: Item) -> bool:
-        return (
-            item.group is not None and self._rows.get(item.picture or "", {"group": item.group})["group"] != item.group
-        )
+    def is_regrouped(self, items: Iterable[Item]) -> bool:
+        """Whether most of the known pictures are now in groups that they were not in."""
+        groups = gather(items, lambda item: item.picture if item.picture in self._rows else None)
+        moved = [all(i.group not in (None, self._rows[key]["group"]) for i in same) for key, same in groups.items()]
+        return 2 * sum(moved) > len(moved)
 
     def of_relatives(self, members: list[Item], opened: units.Opened) -> Side | None:
         """A file that took another's path is likely that picture again, edited beyond recognition."""
@@ -183,12 +184,12 @@ def _assign_sides(items: list[Item], rules: _Rules, past: _Past, opened: units.O
 
 def _cut_by_new_groups(tied: Mapping[str, list[Item]], rules: _Rules, past: _Past) -> set[str]:
     """Groups that the user has just given may show that the sides were wrong throughout. Keeping them keeps little."""
+    if not past.is_regrouped(item for members in tied.values() for item in members):
+        return set()
     cut = {
         unit
         for unit, members in tied.items()
-        if len({item.side for item in members} - {None}) > 1
-        and any(map(past.regrouped, members))
-        and not any(map(rules.fixed, members))
+        if len({item.side for item in members} - {None}) > 1 and not any(map(rules.fixed, members))
     }
     training = [unit for unit, members in tied.items() for item in members if item.side == "train"]
     return cut if sum(unit in cut for unit in training) > NOTABLE_LOSS * len(training) else set()

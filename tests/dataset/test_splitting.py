@@ -1,6 +1,7 @@
 import random
 from collections import Counter, defaultdict
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, reject
@@ -73,8 +74,9 @@ def test_no_unit_lies_in_two_splits_whatever_the_order(items, clusters, scenes, 
 
 @given(st.lists(st.tuples(ITEMS, CLUSTERS, CLUSTERS), min_size=2, max_size=5))
 def test_no_picture_changes_side_however_the_data_and_its_ties_change(history):
-    memory, first = {}, {}
+    memory, first, groups = {}, {}, {}
     for items, clusters, scenes in history:
+        items = [replace(each, group=groups.setdefault(each.picture, each.group)) for each in items]
         for each in settled(items, clusters, scenes=scenes, memory=memory, by="random")[0]:
             assert not each.kept or first.setdefault(each.picture, each.split) == each.split
 
@@ -141,6 +143,15 @@ def test_a_scene_joins_two_groups_but_a_chance_likeness_or_a_studio_does_not():
     assert units([f"{group}-{n}" for group in (0, 1) for n in range(10)]) == 9
     assert units(["0-0", "1-0"]) == 10
     assert units([f"{group}-{n}" for group in range(7) for n in range(20)]) == 10
+
+
+def test_groups_given_late_are_dealt_afresh_but_one_merger_only_drops_its_losers():
+    items, memory = [item(f"p{n}") for n in range(100)], {}
+    before = fates(items, memory=memory)
+    merged = fates([replace(each, group="g" if n < 30 else None) for n, each in enumerate(items)], memory=dict(memory))
+    assert merged == [side if n >= 30 or side == "test" else "leak" for n, side in enumerate(before)]
+    grouped = fates([replace(each, group=str(n // 10)) for n, each in enumerate(items)], memory=memory)
+    assert Counter(grouped) == {"train": 70, "val": 10, "test": 20}
 
 
 def test_a_given_split_that_leaks_loses_the_relatives_or_stops_the_build():

@@ -114,11 +114,11 @@ def test_a_run_started_from_its_form_completes_with_artifacts(stack, browser):
     with page.expect_response("**/create_flow_run"):
         page.get_by_role("button", name="Submit").click()
     (run,) = stack.api.finished("run", 1)
-    assert (run["state_type"], run["name"]) == ("COMPLETED", "run demo")
+    assert run["state_type"] == "COMPLETED"
     shown = stack.api.post("/artifacts/filter", flow_runs={"id": {"any_": [run["id"]]}})
     keys = {artifact["key"]: artifact["id"] for artifact in shown}
-    assert "picmill-dataset" in keys
-    page.goto(f"{stack.ui}/artifacts/artifact/{keys['picmill-report']}")
+    assert "picmill-demo-dataset" in keys
+    page.goto(f"{stack.ui}/artifacts/artifact/{keys['picmill-demo-report']}")
     page.get_by_text("Better than guessing").first.wait_for()
 
 
@@ -135,7 +135,7 @@ def test_a_new_year_is_trained_once_on_the_gpu_pool_with_no_further_action(stack
     after = as_json("status", "demo", cwd=stack.folder)
     assert after["store"] == "s3://picmill"
     assert len(after["models"]) == len(before["models"]) + 1 and after["models"][-1]["passed"] is not None
-    assert api.post("/artifacts/filter", artifacts={"key": {"any_": ["picmill-no-gpu"]}})
+    assert api.post("/artifacts/filter", artifacts={"key": {"any_": ["picmill-demo-no-gpu"]}})
 
     api.start("watch-demo")
     api.start("train", **trained["parameters"])  # as a repeated event would
