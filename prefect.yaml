@@ -1,5 +1,6 @@
 # Register these on any server with `prefect deploy --all`. The work pools `cpu` and `gpu` must exist.
 # Workers run the installed package, so there is nothing to pull; recipes reach them through the store.
+# `picmill deploy` reads this file too (picmill/stack/plans.py), and unlike `prefect deploy` keeps what was set in the UI.
 name: picmill
 pull: []
 
@@ -52,4 +53,8 @@ deployments:
 
   - name: run
     entrypoint: picmill.flows.pipeline.pipeline_flow
+    work_pool: *cpu
+
+  - name: promote
+    entrypoint: picmill.flows.training.promotion_flow
     work_pool: *cpu

@@ -1,53 +1,57 @@
-"""Registering prefect.yaml's deployments, and a project's scheduled watch, on a Prefect server."""
+"""`picmill deploy`: the pools, deployments and automations that a Prefect server needs for a store's projects."""
 
-import os
-import subprocess
-import tempfile
 from contextlib import suppress
-from datetime import timedelta
-from importlib.resources import files
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
-import yaml
-
-from picmill.cli.opening import Where, registered
+from picmill.cli.opening import Where, read_target, registered
 from picmill.cli.orchestration import configured_server
-from picmill.errors import RunError, UserError
+from picmill.errors import PicmillError, RunError, UserError
 from picmill.stack.discovery import join_stack
-from picmill.stack.launcher import POOLS, PREFECT
+from picmill.stack.launcher import POOLS
+from picmill.store.backend import open_store
+from picmill.store.project import Project, projects_in
 
 if TYPE_CHECKING:
     from httpx import Response
     from prefect.client.orchestration import SyncPrefectClient
 
-SILENCE = timedelta(seconds=90)  # three of the heartbeats that prefect.yaml asks for
-CRASH_AUTOMATION = "picmill marks silent runs as crashed"
-
 
 def deploy(recipe: str | None, store: Where) -> list[str]:
+    """Returns the deployments' names."""
     store = join_stack(store)
     if not configured_server():
         raise UserError("No Prefect server is configured. Set PREFECT_API_URL, or use `picmill up`.")
+    from httpx import HTTPError
     from prefect.client.orchestration import get_client
+    from prefect.exceptions import ObjectAlreadyExists, ObjectLimitReached
 
-    config = yaml.safe_load(files("picmill.stack").joinpath("prefect.yaml").read_bytes())
+    from picmill.stack.registration import Registration
+
+    given = read_target(recipe) if recipe else None
+    opened = open_store(store)
+    # Read before a given recipe takes its project's place: an older picmill kept no other record of the schedule.
+    earlier = {project.name: _stored_schedule(project) for project in projects_in(opened)}
     if recipe:
-        project, version = registered(recipe, store)
-        watch = next(entry for entry in config["deployments"] if entry["name"] == "watch")
-        scheduled = {
-            "name": f"watch-{project.name}",
-            "parameters": {"project": project.name, "store": project.store.url},
-            "schedules": [{"cron": project.recipe(version).schedule, "timezone": "UTC"}],
-            # Ticks that fall during a long crawl are skipped, not piled up.
-            "concurrency_limit": {"limit": 1, "collision_strategy": "CANCEL_NEW"},
-        }
-        config["deployments"].append(watch | scheduled)
-    with get_client(sync_client=True) as client:
-        _create_pools(client)
-        _register(config)
-        _watch_heartbeats(client)
-    return [entry["name"] for entry in config["deployments"]]
+        registered(recipe, store)
+    try:
+        with get_client(sync_client=True) as client:
+            _create_pools(client)
+            registration = Registration(client)
+            names = registration.general()
+            for project in projects_in(opened):
+                cron = given.schedule if given and given.name == project.name else None
+                names += registration.project(project, cron, earlier.get(project.name))
+    except (HTTPError, ObjectAlreadyExists, ObjectLimitReached) as error:
+        cause = getattr(error, "http_exc", error)
+        raise RunError(f"Prefect did not take the deployments: {' '.join(str(cause).split())[:500]}") from None
+    return names
+
+
+def _stored_schedule(project: Project) -> str | None:
+    """One damaged project must not keep the stack from starting."""
+    with suppress(PicmillError, ValueError):
+        return project.recipe().schedule
+    return None
 
 
 def _create_pools(client: "SyncPrefectClient") -> None:
@@ -86,34 +90,3 @@ def _pools_refused(response: "Response") -> UserError | RunError:
         "work pools, and a key that may create them. Change the plan or the key, or unset PREFECT_API_URL and use "
         "`picmill up`, which runs a server of its own."
     )
-
-
-def _register(config: dict[str, Any]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "prefect.yaml").write_text(yaml.safe_dump(config))
-        command = [*PREFECT, "--no-prompt", "deploy", "--all"]
-        done = subprocess.run(command, cwd=folder, env=os.environ, capture_output=True, text=True)
-    if done.returncode:
-        last = (done.stderr or done.stdout).strip().splitlines()[-3:]
-        raise RunError(f"Prefect refused the deployments: {' '.join(last)}")
-
-
-def _watch_heartbeats(client: "SyncPrefectClient") -> None:
-    """Without this, a run whose worker died stays Running for good. Only runs of picmill's flows are watched."""
-    from prefect.client.schemas.objects import StateType
-    from prefect.events.actions import ChangeFlowRunState
-    from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
-
-    if client.read_automations_by_name(CRASH_AUTOMATION):
-        return
-    trigger = EventTrigger(
-        after={"prefect.flow-run.heartbeat"},
-        expect={"prefect.flow-run.*"},
-        match={"prefect.resource.id": "prefect.flow-run.*"},
-        match_related={"prefect.resource.role": "flow", "prefect.resource.name": "picmill-*"},
-        for_each={"prefect.resource.id"},
-        posture=Posture.Proactive,
-        within=SILENCE,
-    )
-    crash = ChangeFlowRunState(state=StateType.CRASHED, message="No heartbeat for 90 s: its worker is gone.")
-    client.create_automation(AutomationCore(name=CRASH_AUTOMATION, trigger=trigger, actions=[crash]))

@@ -269,7 +269,7 @@ def deploy(
     store: Store = None,
     as_json: Json = False,
 ) -> None:
-    """Register the deployments on the Prefect server that PREFECT_API_URL names."""
+    """Register the deployments of every project in the store on the server that PREFECT_API_URL names."""
     from picmill.cli.deploying import deploy as register
 
     names = register(recipe, store)
