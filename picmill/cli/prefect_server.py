@@ -8,11 +8,14 @@ from typing import Any
 import uvicorn
 from prefect.server.api.server import create_app
 
+from picmill.stack.database import queue_writers
+
 RECENT_SECONDS = 30
 
 
 def prefect_app(ephemeral: bool) -> Any:
     """SQLite refuses a request whenever two writes collide, and a client told nothing else then sleeps 2 s."""
+    queue_writers()
     app = create_app(ephemeral=ephemeral)
     refusals: deque[float] = deque(maxlen=4)
 

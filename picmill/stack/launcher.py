@@ -57,6 +57,8 @@ class Stack:
             "PREFECT_API_URL": self.variables["PREFECT_API_URL"],
             "PREFECT_SERVER_CSRF_PROTECTION_ENABLED": "true",
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            # Otherwise a request that the database refuses leaves no trace.
+            "PREFECT_SERVER_LOG_RETRYABLE_ERRORS": "true",
             # Leases held in memory would end concurrency-limited runs after a restart.
             "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
         }
