@@ -1,9 +1,12 @@
 """What can be checked of infra/ with no container engine."""
 
+import asyncio
 import json
 import re
 import tomllib
 from pathlib import Path
+from unittest.mock import Mock
+from uuid import uuid4
 
 import pytest
 import yaml
@@ -12,7 +15,8 @@ from picmill.stack.launcher import POOLS
 
 ROOT = Path(__file__).parents[2]
 INFRA = ROOT / "infra"
-SERVICES = yaml.safe_load((INFRA / "compose.yaml").read_text())["services"]
+COMPOSE = yaml.safe_load((INFRA / "compose.yaml").read_text())
+SERVICES = COMPOSE["services"]
 DOCKERFILE = (INFRA / "Dockerfile").read_text()
 SETTINGS = [(name, value) for service in SERVICES.values() for name, value in service["environment"].items()]
 
@@ -67,25 +71,50 @@ def test_the_build_context_holds_all_that_the_package_is_built_from():
     assert {f"!{name}" for name in needed} <= set((ROOT / ".dockerignore").read_text().splitlines())
 
 
-def rendered(kind):
+def pool_template(name):
+    return json.loads((INFRA / "work-pools" / f"{name}-gpu.json").read_text())
+
+
+def rendered(name, kind):
     """The job that Prefect makes of a template's defaults. Its own validation of the pool comes first."""
     from prefect.server.schemas.actions import WorkPoolCreate
     from prefect.utilities.templating import apply_values
 
-    template = json.loads((INFRA / "work-pools" / f"{kind}-gpu.json").read_text())
+    template = pool_template(name)
     WorkPoolCreate(name="gpu", type=kind, base_job_template=template)
     properties = template["variables"]["properties"]
     defaults = {name: variable["default"] for name, variable in properties.items() if "default" in variable}
     return apply_values(template["job_configuration"], defaults)
 
 
-def test_the_docker_pool_asks_for_a_gpu_and_mounts_its_keys():
-    job = rendered("docker")
+@pytest.mark.parametrize("name", ["docker", "compose"])
+def test_the_docker_pools_ask_for_a_gpu_and_mount_their_keys(name):
+    job = rendered(name, "docker")
     assert job["container_create_kwargs"]["device_requests"][0]["count"] == 1
     assert "/etc/picmill/aws:/home/picmill/.aws:ro" in job["volumes"]
 
 
+def test_a_job_on_composes_network_gets_the_addresses_that_composes_workers_use():
+    """Left to itself, prefect-docker sends it to host.docker.internal, where a port on loopback does not answer."""
+    from prefect.client.schemas import FlowRun
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+    from prefect.workers.base import BaseJobConfiguration
+
+    deployments = yaml.safe_load((ROOT / "picmill/stack/prefect.yaml").read_text())
+    variables = deployments["definitions"]["gpu"]["job_variables"]
+    with temporary_settings({PREFECT_API_URL: "http://127.0.0.1:4200/api"}):
+        job = asyncio.run(
+            BaseJobConfiguration.from_template_and_values(pool_template("compose"), variables, client=Mock())
+        )
+        job.prepare_for_flow_run(FlowRun(flow_id=uuid4()))
+    expected = SERVICES["gpu-worker"]["environment"]
+    shared = [name for name in expected if not re.search("KEY|AUTH_STRING", name)]
+    assert {name: job.env.get(name) for name in shared} == {name: expected[name] for name in shared}
+    assert rendered("compose", "docker")["networks"] == [f"{COMPOSE['name']}_default"]
+    assert all("default" in SERVICES[name].get("networks", ["default"]) for name in ("prefect", "s3"))
+
+
 def test_the_kubernetes_pool_asks_for_a_gpu_and_refers_to_a_secret():
-    [container] = rendered("kubernetes")["job_manifest"]["spec"]["template"]["spec"]["containers"]
+    [container] = rendered("kubernetes", "kubernetes")["job_manifest"]["spec"]["template"]["spec"]["containers"]
     assert container["resources"]["limits"]["nvidia.com/gpu"] == 1
     assert container["envFrom"] == [{"secretRef": {"name": "picmill"}}]
