@@ -1,6 +1,7 @@
 """SQLite for Prefect's server, set up so that writers wait their turn and are not refused."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from prefect.server.database.configurations import AioSqliteConfiguration
@@ -9,12 +10,14 @@ from prefect.settings import PREFECT_API_DATABASE_CONNECTION_URL
 
 
 class _WaitingWriters(AioSqliteConfiguration):
-    def begin_transaction(self, session: Any, with_for_update: bool = False) -> AbstractAsyncContextManager[Any]:
+    @asynccontextmanager
+    async def begin_transaction(self, session: Any, with_for_update: bool = False) -> AsyncGenerator[Any, None]:
         """Take the write lock at the start, the only moment when SQLite waits for it.
 
         Prefect's transactions often read and then write, and SQLite refuses that write at once if another came between.
         """
-        return super().begin_transaction(session, with_for_update=True)
+        async with super().begin_transaction(session, with_for_update=True) as transaction:
+            yield transaction
 
 
 def queue_writers() -> None:
