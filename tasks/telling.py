@@ -41,7 +41,7 @@ def titled(title: str) -> Iterator[None]:
     context = FlowRunContext.get()
     assert context and context.flow_run
     run = context.flow_run
-    told = _Told(run, title if _is_generated(run.name) or run.name.partition(":")[0] == title else None)
+    told = _Told(run, _title_for(run.name, title))
     token = _runs.set((*_runs.get(), told))
     try:
         _rename(told)
@@ -83,9 +83,15 @@ def _rename(told: _Told) -> None:
             context.client.set_flow_run_name(told.run.id, told.run.name)
 
 
-def _is_generated(name: str) -> bool:
-    """Prefect records no author for a name, but draws its own from two lists of words."""
-    return len(words := name.split("-")) == 2 and _vocabulary().issuperset(words)
+def _title_for(name: str, title: str) -> str | None:
+    """Prefect records no author for a name. Its server draws two known words, and its form two that are capitalised."""
+    words = name.split("-")
+    if len(words) == 2 and _vocabulary().issuperset(words):
+        return title
+    if match := re.match(rf"{re.escape(title)}(?: \(.*?\))?(?=:|$)", name):  # a run that is tried again
+        return match[0]
+    # A user may have typed this one too, so it stays in sight.
+    return f"{title} ({name})" if re.fullmatch(r"[A-Z][a-z]+(-[A-Z][a-z]+)+", name) else None
 
 
 @cache
