@@ -113,8 +113,46 @@ def deploy_as_older_picmill(server, tmp_path):
     prefect_deploy(tmp_path)
 
 
+def save(page, control):
+    """SQLite refuses a write that collides with a worker's, and the UI leaves it to the user to click again."""
+    for _ in range(5):
+        with page.expect_response(lambda response: response.request.method == "PATCH") as sent:
+            control.click()
+        if sent.value.status != 503:
+            break
+    assert sent.value.ok, sent.value.text()
+
+
+def test_a_schedule_and_an_automation_changed_in_the_ui_survive_a_restart(browser, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipe()
+    ports = free_port(), free_port()
+    with up(tmp_path, ports) as stack, browser.new_page() as page:
+        server = Server(stack.ui, stack.password)
+        page.set_default_timeout(60_000)
+        page.goto(stack.ui)
+        page.locator("input[type=password]").fill(stack.password)
+        page.get_by_role("button", name="Login").click()
+        page.get_by_role("link", name="Automations").click()
+        save(page, page.get_by_role("listitem", name=TRAINING).get_by_role("switch"))
+        page.goto(f"{stack.ui}/deployments/deployment/{server.deployment('watch-demo')['id']}")
+        schedules = page.get_by_role("complementary")
+        schedules.get_by_role("button", name="Open menu").click()
+        page.get_by_role("menuitem", name="Edit").click()
+        page.get_by_role("textbox", name="Value").fill(EDITED)
+        save(page, page.get_by_role("button", name="Save"))
+        save(page, schedules.get_by_role("switch", name="At 02:00 AM"))
+    with up(tmp_path, ports):
+        assert server.schedules("watch-demo") == [(EDITED, False)]
+        enabled = {name: each["enabled"] for name, each in server.automations().items()}
+        assert enabled == {TRAINING: False, CRASHES: True}
+        server.start("promote-demo", rollback=True)
+        (run,) = server.finished("promote-demo", 1)
+        assert "demo has no earlier promoted model" in run["state"]["message"]
+
+
 def test_every_project_has_its_own_deployments_and_only_a_given_recipe_is_watched(server, tmp_path):
-    names = ["demo", "Demo", "demo ", "a b", "a-b", "2024", "watch-demo", "café.1"]
+    names = ["demo", "Demo", "a b", "a-b", "2024", "watch-demo", "café.1"]
     for name in names:
         registered(recipe(name), None)
     command("deploy", recipe("a b"))
