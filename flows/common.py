@@ -42,8 +42,9 @@ def picmill_flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
         @wraps(steps)
         def run(*arguments: Any, **fields: Any) -> R:
             given = signature(steps).bind(*arguments, **fields).arguments
-            # What is pasted into a form often ends in a new line.
-            given = {field: value.strip() if isinstance(value, str) else value for field, value in given.items()}
+            # What is pasted into a form often ends in a new line. A project's name may end in a space.
+            texts = {field: value for field, value in given.items() if isinstance(value, str)}
+            given |= {field: text.strip("\r\n\t" if field == "project" else None) for field, text in texts.items()}
             with titled(f"{name} {given['project']}"):
                 try:
                     return cast(Callable[..., R], steps)(**given)

@@ -4,8 +4,6 @@ import shlex
 import threading
 import time
 
-from picmill.stack.links import report_link
-
 from picmill.evaluation.wording import percent
 from picmill.models.plan import Plan
 from picmill.recipe.model import Model
@@ -13,6 +11,7 @@ from picmill.report import account
 from picmill.report.comparison import Contender, comparison_markdown
 from picmill.report.markup import markdown_text
 from picmill.report.summary import summary_markdown
+from picmill.stack.links import report_link
 from picmill.store.ledger import Batch
 from picmill.store.project import Project
 from picmill.store.records import ModelRecord
