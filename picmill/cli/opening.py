@@ -7,6 +7,7 @@ from picmill.errors import UserError
 from picmill.recipe.recipe import Recipe
 from picmill.stack.discovery import join_stack
 from picmill.store.backend import open_store
+from picmill.store.neighbours import warn_if_shadowing
 from picmill.store.project import Project, open_project
 
 Where = str | Path | None
@@ -14,7 +15,10 @@ Target = str | Path | dict[str, Any] | Recipe
 
 
 def existing(name: str, store: Where) -> Project:
-    return open_project(name, join_stack(store))
+    project = open_project(name, join_stack(store))
+    if not store:
+        warn_if_shadowing(project.store, project.name, project.state())
+    return project
 
 
 def read_target(target: Target, name: str | None = None, preset: str | None = None) -> Recipe:

@@ -6,14 +6,16 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from picmill.cli.deploying import deploy
 from picmill.cli.opening import read_target
-from picmill.stack.discovery import BUCKET
+from picmill.stack.discovery import BUCKET, FOLDER, remember_store, remembered_store
 from picmill.stack.launcher import PASSWORDS, launched
-from picmill.store.backend import open_store, store_address
-from picmill.store.project import projects_in
+from picmill.store.backend import DEFAULT_FOLDER, open_store, store_address
+from picmill.store.neighbours import copy_command
+from picmill.store.project import Project, projects_in
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +25,7 @@ def serve(
 ) -> None:
     if recipe:
         read_target(recipe)  # a mistake in it should not wait for the servers
-    store = store or os.environ.get("PICMILL_STORE")
-    local = [] if store else [project.name for project in projects_in(open_store())]
+    store = store or os.environ.get("PICMILL_STORE") or remembered_store(Path.cwd() / FOLDER)
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     log.info("Starting the stack.")
@@ -35,7 +36,9 @@ def serve(
 
             S3Store(f"s3://{BUCKET}").create_bucket()
         store = stack.variables["PICMILL_STORE"]
+        remember_store(stack.folder, store)
         deployments = deploy(recipe, store)
+        left_behind = _left_behind(store) if stack.own_store else []
         stack.start_workers()
         s3, passwords = stack.variables.get("AWS_ENDPOINT_URL"), stack.folder / PASSWORDS
         lines = [
@@ -44,11 +47,21 @@ def serve(
             f'Passwords    {passwords} (sign in with the whole value of "prefect")',
             f"Deployments  {', '.join(deployments)}",
             "",
-            "picmill commands run in this folder now use the stack. Ctrl-C stops it; its data stays.",
-            *(f"To bring {name} along: picmill copy {name} {store} --store .picmill" for name in local),
+            "picmill commands run in this folder now use the stack. Ctrl-C stops it; its data stays usable.",
+            *(f"To bring {name} along: {copy_command(name, DEFAULT_FOLDER, store)}" for name in left_behind),
         ]
         ready(
             {"ui": stack.ui, "store": store, "s3": s3, "passwords": str(passwords), "deployments": deployments}, lines
         )
         sys.stdout.flush()
         stack.watch()
+
+
+def _left_behind(store: str) -> list[str]:
+    """The projects in .picmill that the stack lacks, or of which it has only the recipe."""
+
+    def lacking(local: Project) -> bool:
+        there = Project(open_store(store), local.name)
+        return not there.exists() or bool(local.state().datasets and not there.state().datasets)
+
+    return [project.name for project in projects_in(open_store(DEFAULT_FOLDER)) if lacking(project)]

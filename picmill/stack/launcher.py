@@ -16,6 +16,7 @@ from picmill.stack.discovery import ADDRESSES, BUCKET, FOLDER, LOCK, WORKERS_VAR
 from picmill.stack.minio import client_settings, minio_command, minio_settings
 from picmill.stack.services import Service, require_free
 from picmill.stack.settings import NO_TELEMETRY, server_settings
+from picmill.stack.standby import wait_for_standby
 
 USER = "picmill"
 POOLS = ("cpu", "gpu")
@@ -108,6 +109,7 @@ def launched(store: str | None, port: int, s3_port: int) -> Iterator[Stack]:
         except Timeout:
             raise UserError(f"A stack is already running in {folder.parent}. Stop it with Ctrl-C first.") from None
         (folder / ADDRESSES).unlink(missing_ok=True)
+        wait_for_standby(folder)
         stack = Stack(folder, store, port, s3_port)
         require_free(port, "the Prefect server", "--port")
         if stack.own_store:

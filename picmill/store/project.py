@@ -11,6 +11,7 @@ from picmill.recipe.recipe import Recipe, project_name
 from picmill.store.backend import Store, open_store
 from picmill.store.holding import confirm_leases
 from picmill.store.ledger import Ledger, decode_table, get_named, put_named
+from picmill.store.neighbours import warn_if_shadowing, whereabouts
 from picmill.store.records import DatasetRecord, ModelRecord, State, recipe_object
 
 FETCHES = "fetches"
@@ -49,6 +50,9 @@ class Project:
             state = State.model_validate(stored or {})
             before = state.model_dump(mode="json")  # not `stored`, which in an older format lacks the newer fields
             change(state)
+            state.note_changes(before["recipe"], before["reviews"])
+            if not stored:
+                warn_if_shadowing(self.store, self.name, state)
             after = state.model_dump(mode="json")
             idle = stored and after == before
             if not idle:
@@ -135,5 +139,6 @@ def open_project(name: str, store: str | Path | None = None) -> Project:
     if not project.exists():
         names = ", ".join(other.name for other in projects_in(project.store))
         remedy = f"It holds {names}." if names else "It is empty: check --store, or start with `picmill run`."
+        remedy = whereabouts(project.store, project.name) or remedy
         raise UserError(f"There is no project {name} in the store {project.store.url}. {remedy}")
     return project

@@ -1,5 +1,6 @@
 """What a project's pointer holds. This is stored data: changing a field's meaning needs a new format version."""
 
+import time
 from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from picmill.dataset.item import SIDES, Item
+
+EARLIER_REVIEWS = 100
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -74,12 +77,14 @@ class ModelRecord(BaseModel):
 
 class State(BaseModel):
     recipe: str | None = None
+    recipe_since: float = 0  # 0 if an earlier picmill set it
     datasets: list[DatasetRecord] = []  # newest last
     models: list[ModelRecord] = []
     promoted: list[str] = []  # the current model last; a rollback takes it off
     current_since: str | None = None
     chosen_on: str | None = None  # the newest dataset when the user chose the current model; None if the gate did
     reviews: str | None = None  # the object with review decisions, by picture
+    earlier_reviews: list[str] = []  # the objects that it has replaced, by which `copy` tells the newer
     comparison: str | None = None
     damaged: list[str] = []  # keys that the next run mends
     crawl_started: float | None = None  # set while a crawl is unfinished
@@ -118,6 +123,19 @@ class State(BaseModel):
                 each.metrics = each.metrics.model_copy(
                     update={"verdict": "inconclusive", "sentence": why, "caveats": {"withdrawn": why}}
                 )
+
+    def note_changes(self, recipe: str | None, reviews: str | None) -> None:
+        """Given what those two were before a change."""
+        if self.recipe != recipe:
+            self.recipe_since = time.time()
+        if self.reviews != reviews:
+            self.note_earlier_reviews(reviews)
+
+    def note_earlier_reviews(self, *names: str | None) -> None:
+        self.earlier_reviews = [*dict.fromkeys(filter(None, [*self.earlier_reviews, *names]))][-EARLIER_REVIEWS:]
+
+    def versions(self) -> set[str]:
+        return {record.version for record in self.datasets} | {record.version for record in self.models}
 
     def objects(self) -> set[str]:
         """Every object that the pointer names."""

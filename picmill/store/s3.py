@@ -91,8 +91,11 @@ class S3Store(Store):
         return self._read(key, **extra)[0]
 
     def put(self, key: str, data: bytes) -> None:
-        client = self._large_client if len(data) > LARGE_BYTES else self.client
-        self._call(key, lambda: client.put_object(**self._at(key), Body=data))
+        def write() -> None:
+            client = self._large_client if len(data) > LARGE_BYTES else self.client
+            client.put_object(**self._at(key), Body=data)
+
+        self._call(key, write)
 
     def listing(self, prefix: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each key under the folder `prefix`, with the server's entry for it (Size, ETag)."""
@@ -149,7 +152,8 @@ class S3Store(Store):
         self._call("", create)
 
     def _before_pointer_write(self) -> None:
-        server = fingerprint(self.client.meta.endpoint_url)
+        # A stack's MinIO is one server, though its port changes.
+        server = fingerprint("stack" if self.access.file else self.client.meta.endpoint_url)
         with self._probing:
             if self._probed:
                 return
@@ -188,13 +192,19 @@ class S3Store(Store):
 
     def _pages(self, prefix: str, **options: str) -> list[dict[str, Any]]:
         folder = f"{self.prefix}{prefix}/" if prefix else self.prefix
-        pages = self.client.get_paginator("list_objects_v2")
-        return self._call(prefix, lambda: list(pages.paginate(Bucket=self.bucket, Prefix=folder, **options)))
+        where = {"Bucket": self.bucket, "Prefix": folder, **options}
+        return self._call(prefix, lambda: list(self.client.get_paginator("list_objects_v2").paginate(**where)))
+
+    def _follow_stack(self) -> None:
+        if (access := self.access.renewed()) != self.access:
+            self.client, self._large_client = _clients(access, STALL_SECONDS, LARGE_STALL_SECONDS)
+            self.access = access
 
     def _call(self, key: str, request: Callable[[], T]) -> T:
         deadline = None
         pause = 0.1
         while True:
+            tried = self.access
             try:
                 result = request()
             except NoCredentialsError:
@@ -208,6 +218,9 @@ class S3Store(Store):
                 failure: Exception = error
             except BotoCoreError as error:
                 failure = error
+                self._follow_stack()
+                if self.access != tried:
+                    deadline = None
             else:
                 self._patience = OUTAGE_SECONDS
                 return result

@@ -1,6 +1,8 @@
 """Copying a project to another store."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from picmill import progress
 from picmill.errors import UserError
@@ -8,8 +10,12 @@ from picmill.store.backend import Store
 from picmill.store.bar import Bar, copy_bar
 from picmill.store.lease import working
 from picmill.store.ledger import get_named
+from picmill.store.merging import merged
 from picmill.store.project import Project, projects_in
+from picmill.store.records import State
 from picmill.upkeep.forget import erase
+
+log = logging.getLogger(__name__)
 
 
 def copy_project(project: Project, store: Store) -> int:
@@ -18,10 +24,8 @@ def copy_project(project: Project, store: Store) -> int:
         raise UserError(f"{project.name} is already in {store.url}. Name another store to copy it to.")
     target = Project(store, project.name)
     with working(project, "build"):
-        state, theirs = project.state(), target.state()
-        ours = {record.version for record in state.datasets} | {record.version for record in state.models}
-        if ({record.version for record in theirs.datasets} | {record.version for record in theirs.models}) - ours:
-            raise UserError(f"{store.url} has a project {project.name} with versions of its own, which would be lost.")
+        state = project.state()
+        _check_nothing_is_lost(state, target, target.state())
         store.create()
         copy_bar(project.store, store)
         present = store.sizes(target.folder)
@@ -35,8 +39,27 @@ def copy_project(project: Project, store: Store) -> int:
             for packs in (True, False):  # a part must not be seen before its pack
                 for _ in pool.map(copy, [key for key in keys if key.endswith(".pack") == packs]):
                     advance(1)
-        store.update_pointer(target.pointer, lambda _: state.model_dump(mode="json"))
+        kept: list[str] = []
+
+        def merge(stored: Any) -> Any:
+            theirs = State.model_validate(stored or {})
+            _check_nothing_is_lost(state, target, theirs)  # a run in the target may have published meanwhile
+            result, kept[:] = merged(project, state, target, theirs)
+            return result.model_dump(mode="json")
+
+        store.update_pointer(target.pointer, merge)
+    if kept:
+        log.warning(
+            "%s in %s keeps its own %s, which the copy would undo.", project.name, store.url, " and ".join(kept)
+        )
     if Bar(store):
         for each in projects_in(store):
             erase(each)
     return len(keys)
+
+
+def _check_nothing_is_lost(state: State, target: Project, theirs: State) -> None:
+    if theirs.versions() - state.versions():
+        raise UserError(
+            f"{target.store.url} has a project {target.name} with versions of its own, which would be lost."
+        )
