@@ -109,7 +109,8 @@ class State(BaseModel):
 
     def promote(self, version: str, by_user: bool = False) -> None:
         self.promoted = [*(earlier for earlier in self.promoted if earlier != version), version]
-        self.current_since, self.chosen_on = timestamp(), self.datasets[-1].version if by_user else None
+        self.current_since = timestamp()
+        self.chosen_on = self.datasets[-1].version if by_user and self.datasets else None
 
     def choice_stands(self) -> bool:
         current = self.current()
