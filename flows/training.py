@@ -20,6 +20,7 @@ from picmill.flows.common import (
     replanning,
 )
 from picmill.models.hardware import gpus
+from picmill.report.account import score_of
 from picmill.report.comparison import Contender
 from picmill.report.standing import refresh_reports
 from picmill.store.lease import working
@@ -70,9 +71,7 @@ def training_flow(
 
 
 def _conclude(project: Project, version: str, fate: str) -> None:
-    model = project.model(version)
-    score = f"{percent(model.metrics.accuracy)} right, " if model.metrics and not model.withdrawn else ""
-    conclude(score + fate)
+    conclude(", ".join([*score_of(project.model(version)), fate]))
 
 
 def _train(project: Project, dataset: str, recipe: str, expect_gpu: bool) -> Modelled:

@@ -4,7 +4,6 @@ import shlex
 import threading
 import time
 
-from picmill.evaluation.wording import percent
 from picmill.models.plan import Plan
 from picmill.recipe.model import Model
 from picmill.report import account
@@ -74,8 +73,9 @@ def show_model(project: Project, version: str, summary: str | None = None) -> No
     tell(*lines, f"The full report: {link or command}")
     way = f"[Open the full report]({link})" if link else markdown_text(f"The full report: {command}")
     body = [markdown_text(account.in_use(state)), summary] if summary else [markdown_text(for_a_form(x)) for x in lines]
-    score = f", {percent(model.metrics.accuracy)} right" if model.metrics and not model.withdrawn else ""
-    show_markdown(project.name, "report", f"model {version}{score}", "\n\n".join([way, *body]))
+    show_markdown(
+        project.name, "report", ", ".join([f"model {version}", *account.score_of(model)]), "\n\n".join([way, *body])
+    )
 
 
 @stage("train a contender")

@@ -63,7 +63,7 @@ class Build:
     def _listed(self) -> Iterator[Input]:
         self.inputs, self.notes, self.unread = [], [], []
         for number, source in enumerate(self.recipe.sources):
-            memory = StoredMemory(self.project, source, self.bar, self.crawl_started)
+            memory = StoredMemory(self.project, source, self.bar, self.crawl_started, self.quick)
             context = Context(self._client, memory, self.quick, self.refresh, self.notes, self.unread)
             for entry in registry.list_inputs(source, context):
                 if self.bar.covers(self.project.name, entry.key, entry.source, entry.group):

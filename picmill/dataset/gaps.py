@@ -65,7 +65,7 @@ def _losses(build: Build, asked: Sequence[Asked]) -> Iterator[_Loss]:
     final = []
     for host, rows in by_host.items():
         known = not host or host in build.own_hosts or any(row["original"] for _, row in rows)
-        tried = [(entry, row) for entry, row in rows if row["at"] >= build.started]
+        tried = [(entry, row) for entry, row in rows if row["passing"] or row["at"] >= build.started]
         for turned_away, group in groupby(tried, key=lambda each: _turned_away(each[1])):
             streak = list(group)
             if turned_away and len(streak) < min(STREAK, len(tried)):
@@ -75,7 +75,7 @@ def _losses(build: Build, asked: Sequence[Asked]) -> Iterator[_Loss]:
                 continue
             for entry, row in streak:
                 counts = row["passing"] and (turned_away or row["reason"] in _OUTAGES)
-                if counts and is_recent(row["since"], accepted):
+                if counts and is_recent(row.get("since") or row["at"], accepted):
                     alive = row["reason"] == Reason.HTTP_ERROR and not turned_away  # it says to come back later
                     yield _Loss(entry, row["detail"] or Reason(row["reason"]).meaning, silent=not (known or alive))
     build.project.ledger(FETCHES).append({name: row[name] for name in row if name != "blob"} for row in final)

@@ -22,7 +22,8 @@ def listings_ledger(source: Source) -> str:
 class StoredMemory:
     """Each listing is one part: a heading row, then a row for each input."""
 
-    def __init__(self, project: Project, source: Source, bar: Bar, crawl_started: float) -> None:
+    def __init__(self, project: Project, source: Source, bar: Bar, crawl_started: float, quick: bool = False) -> None:
+        self._quick = quick
         self._project = project
         self._ledger = project.ledger(listings_ledger(source))
         self._bar = bar
@@ -46,6 +47,10 @@ class StoredMemory:
             if not self._bar.covers(self._project.name, entry.key, entry.source, entry.group):
                 row = {field: getattr(entry, field) for field in STORED_FIELDS}
                 rows.append(row | {"id": name, "reason": entry.reason and entry.reason.value})
+        known = self._listings.get(name)
+        same = known and (known.failed, known.unread_since) == (failed, unread_since)
+        if self._quick and known and same and list(known.inputs) == list(map(_input, rows[1:])):
+            return  # a watch has little to resume, and an idle one writes nothing
         with self._lock:
             earlier = self._keys.get(name)
             self._keys[name] = self._ledger.append(rows) or ""

@@ -67,6 +67,7 @@ class Intake:
         self._bar = Bar(project.store)
         self._stored = set(project.ledger(ORIGINALS).rows())
         self._before = project.ledger(FETCHES).rows()
+        self._urls = _urls_of(self._before.values())
         self._replacing: list[Row] = []
         self._writer = ThreadPoolExecutor(1)
         self._writing = self._writer.submit(self._write, [], [], [])
@@ -79,7 +80,7 @@ class Intake:
         if failure and self._preparation:
             self._preparation.close()
         # One picture that turns up at many URLs displaces none of their own.
-        urls = _urls_of([*self._before.values(), *self._replacing]) if self._replacing else Counter()
+        urls = self._urls + _urls_of(self._replacing)
         displaced = Counter(
             new for new, _ in {(r["original"], self._before[r["id"]]["original"]) for r in self._replacing}
         )
@@ -112,7 +113,10 @@ class Intake:
                     self._pictures.append(self._preparation.start(original, outcome))
         same = bool(before) and before["original"] == row["original"]
         row["since"] = (same and before.get("since")) or time.time()  # when this outcome was first seen
-        (self._replacing if had and row["original"] and not same else self._fetches).append(row)
+        # What every run asks for again is not written again, or an idle watch would grow the store.
+        repeated = row.items() <= before.items() and (not had or self._urls[row["original"]] >= STAND_IN)
+        if not repeated:
+            (self._replacing if had and row["original"] and not same else self._fetches).append(row)
         self.save_if_due()
 
     def save_if_due(self) -> None:

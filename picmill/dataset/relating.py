@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from picmill.dataset.copies.clusters import Pair, Verdict, connected, gather, neighbours
 from picmill.hashing import fingerprint
@@ -21,6 +21,10 @@ class Relations:
 
     copies: dict[str, str] = field(default_factory=dict)
     scenes: dict[str, str] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)  # the parts of scenes that share their fine detail
+
+
+_KINDS = [kind.name for kind in fields(Relations)]
 
 
 class Relating:
@@ -58,7 +62,8 @@ class Relating:
             shared = {first: keys for first, keys in twins.items() if len(keys) > 1 or first in names}
             return {key: names.get(first, first) for first, keys in shared.items() for key in keys}
 
-        return Relations(spread(found.copies if self._near else {}), spread(found.scenes) if self._scenes else {})
+        copies = spread(found.copies if self._near else {})
+        return Relations(copies, spread(found.scenes), spread(found.details)) if self._scenes else Relations(copies)
 
 
 def sign_batch(ledger: Ledger, batch: Batch) -> None:
@@ -77,16 +82,15 @@ def _remembered(signatures: Ledger, matches: Ledger, pictures: Mapping[str, Row]
     rows = matches.rows()
     question = f"relations-{fingerprint(sorted(pictures))}"
     if answer := rows.get(question):
-        copies, scenes = (dict(zip(answer[of], answer[f"{of}_names"], strict=True)) for of in ("copied", "scenes"))
-        return Relations(copies, scenes)
+        return Relations(**{of: dict(zip(answer[f"{of}_ids"], answer[f"{of}_names"], strict=True)) for of in _KINDS})
     verdicts: dict[str, dict[str, Verdict]] = defaultdict(dict)
     for key in pictures.keys() & rows.keys():
         verdicts[key] = {other: verdict for verdict in Verdict for other in rows[key][verdict.value]}
     before = {key: len(known) for key, known in verdicts.items()}
     found = _work_out(signatures, pictures, verdicts)
     answer = {"id": question}
-    for of, names in (("copied", found.copies), ("scenes", found.scenes)):
-        answer |= {of: list(names), f"{of}_names": list(names.values())}
+    for of in _KINDS:
+        answer |= {f"{of}_ids": list(getattr(found, of)), f"{of}_names": list(getattr(found, of).values())}
     changed = sorted(key for key, known in verdicts.items() if len(known) > before.get(key, 0))
     matches.append([*(_row(key, verdicts[key]) for key in changed), answer])
     return found
@@ -108,13 +112,14 @@ def _work_out(signatures: Ledger, pictures: Mapping[str, Row], verdicts: dict[st
     candidates = judge.candidates()
     edited = copies(candidates)
     alike = {(one, other): found for one, other in candidates if (found := verdicts[one][other]) is not Verdict.UNLIKE}
-    scenes = find_scenes(judge.looks, pictures, connected(neighbours(alike)), judge.closeness)
+    families = connected(neighbours(alike))
+    scenes = find_scenes(judge.looks, pictures, families, judge.closeness)
     crowds, lookalike = lookalikes.sift(scenes, alike, pictures, judge.looks)
     clusters = gather((pair for pair in edited if lookalike.isdisjoint(pair)), copies)
     data = Spool(signatures.store, {key: pictures[key]["blob"] for crowd in crowds for key in crowd})
     same = lookalikes.true_copies(crowds, pictures, data)
     same.update((first, key) for first, *others in clusters for key in others)
-    return Relations(_named(connected(neighbours(same))), _named(scenes))
+    return Relations(_named(connected(neighbours(same))), _named(scenes), _named(families))
 
 
 def _named(sets: Iterable[Iterable[str]]) -> dict[str, str]:

@@ -59,7 +59,7 @@ def settle(
     if not split.keep_leaks:
         curation.drop_conflicts(items, whole, chosen)
     notes = curation.screen_classes(items, classes)
-    units.name_scenes(items, relations.scenes)
+    units.name_scenes(items, relations.scenes, relations.details)
     rules = _Rules(items, by, split)
     past = _Past(remembered, relations, rules.shares)
     opened = units.one_scene_classes(items, past.of_photo)

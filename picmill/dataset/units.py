@@ -10,9 +10,6 @@ from picmill.reasons import Reason
 
 # An edit is what is to be learnt when this share of a class, and this many photos, are also in another class, edited.
 EDITED_SHARE, EDITED_PHOTOS = 0.4, 5
-# A scene ties a further group only through two pictures that are this share of it, or through this many pictures.
-# Otherwise rare chance likenesses would join the groups into one.
-GROUP_SHARE, GROUP_PICTURES = 0.2, 5
 # A class is one scene even with lone pictures beside it, if they are too few to test on.
 STRAY_SHARE, STRAY_PICTURES = 0.1, 10
 
@@ -57,16 +54,20 @@ def separate_edited_classes(items: list[Item], pixels: Callable[[Item], str]) ->
     return bool(learnt)
 
 
-def name_scenes(items: list[Item], scenes: Mapping[str, str]) -> None:
-    sizes = Counter(group for group, _ in {(item.group, photo(item)) for item in items if item.picture})
+def name_scenes(items: list[Item], scenes: Mapping[str, str], details: Mapping[str, str]) -> None:
+    """The user has told the groups apart, so a like look does not join two of them: it takes the same detail."""
     found = defaultdict(list)
     for item in filter(_links, items):
         if item.picture in scenes:
             found[scenes[item.picture or ""]].append(item)
     for members in found.values():
         counts = Counter(group for group, _ in {(item.group, photo(item)) for item in members} if group is not None)
-        needed = {group: min(GROUP_PICTURES, sizes[group], max(2, GROUP_SHARE * sizes[group])) for group in counts}
-        tied = {group for group in counts if counts[group] >= needed[group]}
+        by_detail = defaultdict(set)
+        for item in members:
+            by_detail[details.get(item.picture or "")].add(item.group)
+        tied = {
+            g for detail, groups in by_detail.items() if detail and len(groups) > 1 for g in groups if g is not None
+        }
         tied = tied or set(sorted(counts, key=lambda group: (-counts[group], group))[:1])
         # What many groups share is a studio, not a moment.
         members = [

@@ -1,6 +1,6 @@
 """A run's outcome in sentences, for its log. They name no picture, URL or group, so `forget` need not touch them."""
 
-from picmill.evaluation.wording import counted, listed
+from picmill.evaluation.wording import counted, listed, percent
 from picmill.store.records import DatasetRecord, ModelRecord, State
 
 _MOST_CLASSES = 30
@@ -27,6 +27,14 @@ def of_dataset(record: DatasetRecord, before: DatasetRecord | None, fetched: int
 def of_model(state: State, model: ModelRecord) -> list[str]:
     score = model.metrics.sentence if model.metrics else "It has not been scored."
     return [f"Model {model.version} ({model.title}). {score}", *filter(None, [model.reason]), in_use(state)]
+
+
+def score_of(model: ModelRecord) -> list[str]:
+    """In a few words, if it has one."""
+    if model.metrics is None or model.withdrawn:
+        return []
+    doubt = "" if model.metrics.verdict == "above_baseline" else " but inconclusive"
+    return [f"{percent(model.metrics.accuracy)} right{doubt}"]
 
 
 def in_use(state: State) -> str:

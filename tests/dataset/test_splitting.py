@@ -20,11 +20,13 @@ def item(picture, label="a", **fields):
     return Item(id=picture, picture=picture, label=label, source=f"{label}/{picture}", **fields)
 
 
-def settled(items, clusters=None, quality=None, reviews=None, classes=None, scenes=None, memory=None, **split):
+def settled(
+    items, clusters=None, quality=None, reviews=None, classes=None, scenes=None, memory=None, details=None, **split
+):
     """`memory` stands for the store, and is brought up to date."""
     items, memory = deepcopy(items), {} if memory is None else memory
     pictures = {i.picture: {"quality": (quality or {}).get(i.picture, 0), "pixels": i.picture} for i in items}
-    relations = Relations(clusters or {}, scenes or {})
+    relations = Relations(clusters or {}, scenes or {}, details or {})
     found = settle(items, relations, pictures, reviews or {}, memory, classes or Classes(), Split(**split))
     memory |= rows_of(items)
     return items, found.notes
@@ -137,12 +139,11 @@ def test_a_long_scene_beside_other_pictures_stays_whole():
 def test_a_scene_joins_two_groups_but_a_chance_likeness_or_a_studio_does_not():
     items = [item(f"{group}-{n}", group=str(group)) for group in range(10) for n in range(20)]
 
-    def units(scene):
-        return len({each.unit for each in settled(items, scenes=dict.fromkeys(scene, "s"))[0]})
+    def units(groups, same_detail):
+        scene = {f"{group}-{n}": "s" for group in range(groups) for n in range(10)}
+        return len({each.unit for each in settled(items, scenes=scene, details=scene if same_detail else {})[0]})
 
-    assert units([f"{group}-{n}" for group in (0, 1) for n in range(10)]) == 9
-    assert units(["0-0", "1-0"]) == 10
-    assert units([f"{group}-{n}" for group in range(7) for n in range(20)]) == 10
+    assert (units(2, same_detail=True), units(2, same_detail=False), units(7, same_detail=True)) == (9, 10, 10)
 
 
 def test_groups_given_late_are_dealt_afresh_but_one_merger_only_drops_its_losers():

@@ -8,6 +8,7 @@ import tarfile
 import pytest
 
 import picmill
+from picmill.cli.orchestration import prefect_server
 from picmill.demo.portal import demo_recipe, serve_portal
 from picmill.store.backend import open_store
 from tests.product import photo, recipe_for, write_photos
@@ -69,6 +70,19 @@ def test_a_new_year_costs_only_its_own_photos_and_becomes_the_test_split(tmp_pat
     (refit,) = (model for model in status["models"] if model["refit_of"] == scored["version"])
     assert status["current"] == refit["version"]
     assert refit["metrics"] == scored["metrics"] and "refit" in refit["title"]
+
+
+def test_an_idle_watch_of_a_portal_with_dead_links_stores_nothing(tmp_path):
+    with serve_portal([2023, 2024], universities=2) as portal:
+        picmill.build(demo_recipe(portal.url), store=tmp_path)
+        before = set(tmp_path.rglob("*"))
+        portal.requests.clear()
+        with prefect_server():
+            from picmill.flows.dataset import watch_flow
+
+            watch_flow("demo", str(tmp_path))
+    assert any(path.startswith("/img/") for path in portal.requests)
+    assert set(tmp_path.rglob("*")) == before
 
 
 def _good(portal, path):

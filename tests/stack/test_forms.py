@@ -91,9 +91,7 @@ def test_choices_hold_for_one_run_and_a_name_is_kept(stack, page):
     open_form(stack, page, "run-photos")
     page.get_by_label("Run Name").fill("my-try")
     page.get_by_label("recipe").first.fill(before["datasets"][0]["recipe"][:8] + " ")
-    page.locator("label", has_text="preset").first.locator("xpath=ancestor::*[.//select][1]").locator(
-        "button"
-    ).last.click()
+    page.get_by_role("button", name="Select preset").click()
     page.get_by_role("option", name="balanced").last.click()
     run = submit(stack, page)
     assert (run["state_type"], run["name"]) == ("COMPLETED", "my-try")
