@@ -344,6 +344,8 @@ class Commons(Site):
         )
 
     def _file(self, request):
+        if not request.path.startswith("/wikipedia/"):
+            return status(404)
         match = re.fullmatch(r"/wikipedia/commons/thumb/.*/([^/]+)/(\d+)px-\1", urlsplit(request.path).path)
         if not match or int(match[2]) not in self.WIDTHS:
             return self._refuse(request, 429, {"Retry-After": 600})

@@ -25,7 +25,7 @@ def deploy(recipe: str | None, store: Where) -> list[str]:
     from prefect.client.orchestration import get_client
     from prefect.exceptions import ObjectAlreadyExists, ObjectLimitReached
 
-    from picmill.stack.registration import Registration
+    from picmill.cli.registering.registration import Registration
 
     given = read_target(recipe) if recipe else None
     opened = open_store(store)

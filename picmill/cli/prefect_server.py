@@ -9,7 +9,7 @@ from typing import Any
 import uvicorn
 from prefect.server.api.server import create_app
 
-from picmill.stack.database import queue_writers
+from picmill.cli.prefect_database import queue_writers
 
 RECENT_SECONDS = 30
 

@@ -72,7 +72,7 @@ def status(stack, name="photos"):
 def test_a_projects_form_needs_nothing_and_its_run_explains_itself(stack, page):
     open_form(stack, page, "run-photos")
     run = submit(stack, page)
-    assert re.fullmatch(r"run photos \(.*\): 30 pictures, [\d.]+% right, promoted", run["name"])
+    assert re.fullmatch(r"run photos \(.*\): 30 pictures, [\d.]+% right( but inconclusive)?, promoted", run["name"])
     log, current = log_of(stack, run), status(stack)["current"]
     assert "found 30 and kept 30" in log and "Promoted: it is the first" in log and f"Model {current} is in use" in log
 

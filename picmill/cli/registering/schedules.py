@@ -8,7 +8,7 @@ from prefect.client.schemas.objects import DeploymentSchedule
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 
-from picmill.stack.notes import Note
+from picmill.cli.registering.notes import Note
 
 log = logging.getLogger(__name__)
 

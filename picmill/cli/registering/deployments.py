@@ -11,8 +11,8 @@ from prefect.client.schemas.objects import ConcurrencyLimitStrategy, Concurrency
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.utilities.schema_tools.validation import validate
 
-from picmill.stack.notes import KEY, Note, annotated, read_note
-from picmill.stack.plans import Plan
+from picmill.cli.registering.notes import KEY, Note, annotated, read_note
+from picmill.cli.registering.plans import Plan
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import logging
 
 from prefect.client.orchestration import SyncPrefectClient
 
-from picmill.stack import automations, deployments, schedules
-from picmill.stack.notes import read_note
-from picmill.stack.plans import general_plans, project_plans
+from picmill.cli.registering import automations, deployments, schedules
+from picmill.cli.registering.notes import read_note
+from picmill.cli.registering.plans import general_plans, project_plans
 from picmill.store.project import Project
 
 log = logging.getLogger(__name__)
