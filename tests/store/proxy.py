@@ -111,9 +111,10 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(data[: len(data) // 2] if fault in HALVED else data)
-        if fault in (*UNANSWERED, *HALVED):
+        # An empty body cannot be cut. Closing after it would be a second fault, met by whichever request came next.
+        if fault in UNANSWERED or (fault in HALVED and data):
             self.close_connection = True
-            if fault in ("stall", "stall_reply") or (fault == "stall_body" and data):
+            if fault in ("stall", "stall_reply", "stall_body"):
                 self.server.ending.wait()
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
