@@ -51,10 +51,11 @@ def original(source: str, file: str) -> None:
 
 
 def main(python: str, picture_file: str, *networks: str) -> None:
-    from picmill.models import catalog, devices
-    from picmill.models.features import extractor
-    from picmill.models.pictures import exact_square
+    from picmill.images.arrays import exact_square
+    from picmill.models import catalog
+    from picmill.models.backbones.features import extractor
     from picmill.models.plan import Plan
+    from picmill.models.runtime import devices
 
     picture, worst = Path(picture_file).read_bytes(), 0.0
     for network in networks or catalog.BACKBONES:

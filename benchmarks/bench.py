@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.measuring import PICMILL, Command, Failed, Table, Timing, load, save, timed
-from picmill.hashing import fingerprint
-from picmill.machine import cache_folder
+from picmill.core.hashing import fingerprint
+from picmill.core.machine import cache_folder
 
 SCRIPTS = Path(__file__).parent / "scripts"
 TORCH = ("torch==2.14.1", "torchvision==0.29.1", "timm==1.0.32")

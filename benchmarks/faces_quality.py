@@ -7,8 +7,8 @@ from pathlib import Path
 
 import cv2
 
+from picmill.core.reasons import Unusable
 from picmill.images.prepare import Preparer
-from picmill.reasons import Unusable
 from picmill.recipe.pictures import Faces, Pictures
 
 

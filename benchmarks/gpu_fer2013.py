@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from picmill.models import hardware
 from picmill.models.examples import Assignment, Examples
-from picmill.models.plan import Facts, choose
 from picmill.models.predictor import Predictor
+from picmill.models.presets import Facts, choose
+from picmill.models.runtime import hardware
 from picmill.models.training import train
 from picmill.recipe.model import Model
 

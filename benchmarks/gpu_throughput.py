@@ -102,10 +102,10 @@ def with_timm(network: str, count: int, batch: int) -> None:
 
 def with_picmill(network: str, count: int, batch: int, folder: Path) -> None:
     os.environ["PICMILL_CACHE"] = str(folder / "cache")
-    from picmill.models import weights
+    from picmill.models.backbones import weights
+    from picmill.models.backbones.features import extractor
     from picmill.models.examples import NO_EXAMPLES, Assignment, Examples
-    from picmill.models.features import extractor
-    from picmill.models.plan import Facts, choose
+    from picmill.models.presets import Facts, choose
     from picmill.models.training import train
     from picmill.recipe.model import Model
 

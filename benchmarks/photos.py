@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.bench import Bench
-from picmill.hashing import fingerprint
-from picmill.machine import cache_folder, cores
+from picmill.core.hashing import fingerprint
+from picmill.core.machine import cache_folder, cores
 
 SMALL = (160, 120)
 CLASSES = 4

@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks import scale, stack, stages, training
 from benchmarks.bench import Bench
 from benchmarks.measuring import Failed, Table
-from picmill.machine import cache_folder, cores
+from picmill.core.machine import cache_folder, cores
 
 JOBS = {
     "balanced": training.balanced,

@@ -11,9 +11,9 @@ from benchmarks import photos
 from benchmarks.bench import SCRIPTS, Bench
 from benchmarks.measuring import PICMILL, Timing, background, free_port, timed
 from benchmarks.training import warm_up
-from picmill.stack.discovery import ADDRESSES, FOLDER
+from picmill.services.discovery import ADDRESSES, FOLDER
 
-REGISTER = "import sys; from picmill.cli.opening import registered; registered(sys.argv[1], None)"
+REGISTER = "import sys; from picmill.api.projects import registered; registered(sys.argv[1], None)"
 FUNCTION = "import sys, picmill; picmill.run(sys.argv[1])"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks import photos
 from benchmarks.bench import SCRIPTS, Bench
 from benchmarks.measuring import Timing, background, timed
-from picmill.machine import cores
+from picmill.core.machine import cores
 
 CONNECTIONS = 16
 RIGHT_OVERLAP = 0.4  # intersection over union

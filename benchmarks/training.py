@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmarks import photos
 from benchmarks.bench import Bench
 from benchmarks.measuring import Timing
-from picmill.hashing import fingerprint
-from picmill.machine import cache_folder
+from picmill.core.hashing import fingerprint
+from picmill.core.machine import cache_folder
 
 FASTAI = "fastai, ResNet-18"
 NO_BFLOAT16 = {"PICMILL_BFLOAT16": "0"}

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, ParamSpec, TypeVar, cast
 from prefect import Flow, flow
 from pydantic import Field
 
-from picmill import progress
-from picmill.errors import Incomplete, PicmillError, StoreChanged
+from picmill.core import progress
+from picmill.core.errors import Incomplete, PicmillError, StoreChanged
 from picmill.store.project import Project
 from picmill.tasks.artifacts import show_progress
 from picmill.tasks.notices import notify_failure

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from picmill.core.wording import counted
 from picmill.dataset.build import building
-from picmill.evaluation.wording import counted
 from picmill.flows.common import (
     PresetOnce,
     ProjectName,

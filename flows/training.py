@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from picmill.errors import UserError
-from picmill.evaluation.wording import percent
+from picmill.core.errors import UserError
+from picmill.core.wording import percent
 from picmill.flows.common import (
     DatasetVersion,
     ModelVersion,
@@ -19,7 +19,7 @@ from picmill.flows.common import (
     picmill_flow,
     replanning,
 )
-from picmill.models.hardware import gpus
+from picmill.models.runtime.hardware import gpus
 from picmill.report.account import score_of
 from picmill.report.comparison import Contender
 from picmill.report.standing import refresh_reports
@@ -107,7 +107,7 @@ def _evaluate(project: Project, version: str, recipe: str) -> None:
         tasks.judge(assessment)
         model, settings = assessment.model, assessment.recipe
         if settings.gate.refit and model.passed and not before.refit(model.version):
-            job = Job(project, assessment.material.dataset, model.recipe, project.recipe(model.recipe).model)
+            job = Job(project, assessment.stored.dataset, model.recipe, project.recipe(model.recipe).model)
             tasks.embed_all(job, settings.dask)  # `compare` leaves the test split's features out
             tasks.refit(job, model)
         tasks.report(assessment)

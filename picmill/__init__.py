@@ -6,18 +6,18 @@ Each command is also a function here, such as `picmill.run("photos")`. See docs/
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from picmill.errors import PicmillError, RunError, UserError
+from picmill.core.errors import PicmillError, RunError, UserError
 
 if TYPE_CHECKING:
-    from picmill.cli.inspecting import export_dataset, export_model, find_report, items, predict, status  # noqa: F401
-    from picmill.cli.managing import apply_review, copy, forget, gc, promote, review, verify  # noqa: F401
-    from picmill.cli.producing import build, compare, dry_run, init, run, run_demo  # noqa: F401
+    from picmill.api.changes import apply_review, copy, forget, gc, promote, review, verify  # noqa: F401
+    from picmill.api.queries import export_dataset, export_model, find_report, items, predict, status  # noqa: F401
+    from picmill.api.runs import build, compare, dry_run, init, run, run_demo  # noqa: F401
 
 # Loaded on first use, so that `import picmill` costs nothing.
 _MODULES = {
-    **dict.fromkeys(("export_dataset", "export_model", "find_report", "items", "predict", "status"), "inspecting"),
-    **dict.fromkeys(("apply_review", "copy", "forget", "gc", "promote", "review", "verify"), "managing"),
-    **dict.fromkeys(("build", "compare", "dry_run", "init", "run", "run_demo"), "producing"),
+    **dict.fromkeys(("export_dataset", "export_model", "find_report", "items", "predict", "status"), "queries"),
+    **dict.fromkeys(("apply_review", "copy", "forget", "gc", "promote", "review", "verify"), "changes"),
+    **dict.fromkeys(("build", "compare", "dry_run", "init", "run", "run_demo"), "runs"),
 }
 
 __all__ = ["PicmillError", "RunError", "UserError", *_MODULES]
@@ -26,4 +26,4 @@ __all__ = ["PicmillError", "RunError", "UserError", *_MODULES]
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'picmill' has no attribute {name!r}")
-    return getattr(import_module(f"picmill.cli.{_MODULES[name]}"), name)
+    return getattr(import_module(f"picmill.api.{_MODULES[name]}"), name)

@@ -14,8 +14,8 @@ from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.context import FlowRunContext, SyncClientContext, TaskRunContext
 from prefect.runtime import flow_run
 
-from picmill import progress
-from picmill.hashing import fingerprint
+from picmill.core import progress
+from picmill.core.hashing import fingerprint
 from picmill.report.markup import markdown_text
 
 PROGRESS_SECONDS = 3

@@ -1,12 +1,12 @@
 """The tasks of a build. Those that take the whole Build run beside the flow, where the user's files are."""
 
+from picmill.core.reasons import Reason
 from picmill.dataset.build import Build
 from picmill.dataset.gaps import accept_losses, check_complete
 from picmill.dataset.originals import Lane, fetch_lane
 from picmill.dataset.preparing import prepare_batch
 from picmill.dataset.publishing import publish as publish_dataset
 from picmill.dataset.relating import sign_batch
-from picmill.reasons import Reason
 from picmill.recipe.recipe import Recipe
 from picmill.store.ledger import Batch
 from picmill.store.project import Project

@@ -10,8 +10,8 @@ from prefect.futures import as_completed
 from prefect.logging.handlers import APILogHandler
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
-from picmill import progress
-from picmill.errors import PicmillError, RunError, UserError
+from picmill.core import progress
+from picmill.core.errors import PicmillError, RunError, UserError
 from picmill.tasks.artifacts import in_run
 
 P = ParamSpec("P")

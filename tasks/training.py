@@ -8,9 +8,9 @@ from picmill.models.plan import Plan
 from picmill.recipe.model import Model
 from picmill.report import account
 from picmill.report.comparison import Contender, comparison_markdown
+from picmill.report.links import report_link
 from picmill.report.markup import markdown_text
 from picmill.report.summary import summary_markdown
-from picmill.stack.links import report_link
 from picmill.store.ledger import Batch
 from picmill.store.project import Project
 from picmill.store.records import ModelRecord
@@ -20,7 +20,7 @@ from picmill.tasks.telling import for_a_form, tell
 from picmill.training import comparison
 from picmill.training.assessment import Assessment
 from picmill.training.job import Job
-from picmill.training.material import embed_batch
+from picmill.training.stored_dataset import embed_batch
 
 # Keras' seeds and precision are global to a process, and one training fills the machine.
 _one_training = threading.Lock()

@@ -12,7 +12,7 @@ import boto3
 import numpy as np
 from PIL import Image, ImageDraw
 
-from picmill.stack.minio import client_settings, minio_command, minio_settings
+from picmill.services.minio import client_settings, minio_command, minio_settings
 
 PICMILL = str(Path(sys.executable).with_name("picmill"))
 COLOURS = {"red": (200, 50, 40), "blue": (40, 70, 200), "green": (40, 170, 60)}

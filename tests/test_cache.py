@@ -9,11 +9,12 @@ import numpy as np
 import prefect
 import pytest
 
-from picmill.cli import embedded
-from picmill.hashing import sha256
+from picmill.core.hashing import sha256
 from picmill.images import detectors
-from picmill.models import catalog, features
-from picmill.stack import minio
+from picmill.models import catalog
+from picmill.models.backbones import features
+from picmill.services import minio
+from picmill.stack import embedded
 from tests.models.drawn import plan_for, shapes
 from tests.models.hub import imitated_hub, transformer
 

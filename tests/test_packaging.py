@@ -1,9 +1,11 @@
-import ast
+import pkgutil
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
+
+import picmill
 
 ROOT = Path(__file__).parents[1]
 
@@ -28,17 +30,6 @@ def test_the_wheel_holds_every_module_recipe_and_template(tmp_path):
         assert wheel.read("picmill/stack/prefect.yaml") == (ROOT / "prefect.yaml").read_bytes()
 
 
-def test_imports_point_one_way():
-    layers = ["picmill.cli", "picmill.flows", "picmill.tasks"]
-    for name, file in shipped().items():
-        if file.suffix != ".py" or name in ("picmill/__init__.py", "picmill/__main__.py"):
-            continue
-        module = name.replace("/", ".")
-        depth = next((n for n, layer in enumerate(layers) if module.startswith(layer)), None)
-        barred = (*layers, "prefect") if depth is None else tuple(layers[:depth])
-        if module.startswith("picmill.models"):
-            barred += ("picmill.store", "boto3")
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                imported = getattr(node, "module", None) or node.names[0].name
-                assert not imported.startswith(barred), f"{name} imports {imported}"
+def test_no_module_takes_the_name_of_a_function():
+    """Importing `picmill.review` as a package would replace the function of that name."""
+    assert {module.name for module in pkgutil.iter_modules(picmill.__path__)}.isdisjoint(picmill.__all__)

@@ -6,8 +6,8 @@ import os
 import pytest
 from prefect.client.orchestration import SyncPrefectClient
 
-from picmill.cli.deploying import _create_pools
-from picmill.errors import RunError, UserError
+from picmill.api.deploying import _create_pools
+from picmill.core.errors import RunError, UserError
 from picmill.images import detectors
 from picmill.recipe.pictures import Faces
 from tests.product import command, write_photos

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
-from picmill.cli.opening import registered
+from picmill.api.projects import registered
 from picmill.dataset.build import Build
 from picmill.dataset.originals import fetch_lane
 from picmill.dataset.preparing import prepare_batch, preparer

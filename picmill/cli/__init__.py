@@ -1,1 +1,1 @@
-"""The command line and the Python operations behind it."""
+"""The command line: arguments in, words out."""

@@ -13,7 +13,7 @@ from typer import Argument, Option
 import picmill
 from picmill.cli import summaries
 from picmill.cli.output import print_json, reporting, say, tell
-from picmill.errors import PicmillError, RunError, UserError
+from picmill.core.errors import PicmillError, RunError, UserError
 
 app = typer.Typer(
     help="From pictures on the web or a disk to a Keras model and a score that can be trusted.",
@@ -258,7 +258,7 @@ def up(
     as_json: Json = False,
 ) -> None:
     """Run the local stack until Ctrl-C: MinIO, a Prefect server with its UI, and workers."""
-    from picmill.cli.serving import serve
+    from picmill.cli.up import serve
 
     serve(recipe, store, port, s3_port, lambda found, lines: _show(as_json, found, *lines))
 
@@ -270,7 +270,7 @@ def deploy(
     as_json: Json = False,
 ) -> None:
     """Register the deployments of every project in the store on the server that PREFECT_API_URL names."""
-    from picmill.cli.deploying import deploy as register
+    from picmill.api.deploying import deploy as register
 
     names = register(recipe, store)
     _show(as_json, {"deployments": names}, *(f"Registered {name}" for name in names))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from picmill import progress
+from picmill.core import progress
 
 
 def plain(text: object) -> str:

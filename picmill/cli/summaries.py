@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from picmill.evaluation.wording import counted
-from picmill.reasons import Reason
+from picmill.core.reasons import Reason
+from picmill.core.wording import counted
 
 MOST_CLASSES = 60
 

@@ -7,24 +7,25 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from picmill import progress
+from picmill.core import progress
+from picmill.core.errors import PicmillError
+from picmill.core.hashing import fingerprint
+from picmill.core.input import Input
+from picmill.core.reasons import Reason, Unusable
 from picmill.dataset import originals
-from picmill.dataset.memory import STORED_FIELDS, StoredMemory
+from picmill.dataset.listings import STORED_FIELDS, StoredListings
 from picmill.dataset.originals import Intake, Lane, fetch_id
 from picmill.dataset.preparing import pictures_ledger, preparer
 from picmill.dataset.relating import Relating, Relations
-from picmill.errors import PicmillError
-from picmill.hashing import fingerprint
-from picmill.reasons import Reason, Unusable
 from picmill.sources import registry
-from picmill.sources.listing import Context, Input
-from picmill.store.bar import Bar
+from picmill.sources.listing import Context
+from picmill.store.erasing import erase_opted_out
+from picmill.store.forget_list import ForgetList
+from picmill.store.integrity import mend
 from picmill.store.lease import working
 from picmill.store.ledger import Batch, Row, batches
 from picmill.store.project import FETCHES, ORIGINALS, Project
 from picmill.store.records import DatasetRecord, State
-from picmill.upkeep.opt_outs import erase_opted_out
-from picmill.upkeep.verify import mend
 
 if TYPE_CHECKING:
     from picmill.web.client import Client
@@ -42,7 +43,7 @@ class Build:
         self.refresh = refresh
         self.quick = quick
         self.started = self.crawl_started = time.time()
-        self.bar = Bar(project.store)
+        self.forgotten = ForgetList(project.store)
         self.reviews = project.reviews()
         self.pictures = pictures_ledger(self.recipe)
         self.relating = Relating(project, self.pictures, self.recipe)
@@ -63,10 +64,10 @@ class Build:
     def _listed(self) -> Iterator[Input]:
         self.inputs, self.notes, self.unread = [], [], []
         for number, source in enumerate(self.recipe.sources):
-            memory = StoredMemory(self.project, source, self.bar, self.crawl_started, self.quick)
+            memory = StoredListings(self.project, source, self.forgotten, self.crawl_started, self.quick)
             context = Context(self._client, memory, self.quick, self.refresh, self.notes, self.unread)
             for entry in registry.list_inputs(source, context):
-                if self.bar.covers(self.project.name, entry.key, entry.source, entry.group):
+                if self.forgotten.covers(self.project.name, entry.key, entry.source, entry.group):
                     entry = Input(source="", key="", reason=Reason.FORGOTTEN)
                 self.inputs.append((number, replace(entry, read=None) if entry.read else entry))
                 yield entry
@@ -91,7 +92,9 @@ class Build:
     def fingerprint(self) -> str:
         """Equal fingerprints, with every input settled, give equal datasets."""
         inputs = [(number, [getattr(entry, name) for name in STORED_FIELDS]) for number, entry in self.inputs]
-        return fingerprint(self.recipe_version, self.signatures, self.bar.version, self.reviews, self.notes, inputs)
+        return fingerprint(
+            self.recipe_version, self.signatures, self.forgotten.version, self.reviews, self.notes, inputs
+        )
 
     def unchanged(self) -> DatasetRecord | None:
         """The newest dataset, if the listing shows that building would only repeat it."""
@@ -154,6 +157,10 @@ class Build:
     def _batches(self, ledger: str, ids: set[str]) -> list[Batch]:
         blobs = self.project.ledger(ledger).blobs(ids)
         return batches(blobs, CLUSTER_BATCH) if self.recipe.dask else batches(blobs)
+
+
+def unchanged_on_disk(project: Project, recipe: str) -> DatasetRecord | None:
+    return Build(project, recipe).unchanged_on_disk()
 
 
 @contextmanager

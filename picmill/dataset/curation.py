@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from picmill.dataset.item import Item
-from picmill.errors import UserError
-from picmill.reasons import Reason
+from picmill.core.errors import UserError
+from picmill.core.item import Item
+from picmill.core.reasons import Reason
 from picmill.recipe.recipe import Classes
 
 K = TypeVar("K")

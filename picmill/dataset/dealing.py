@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from picmill.dataset.item import Side
-from picmill.hashing import fraction
+from picmill.core.hashing import fraction
+from picmill.core.item import Side
 
 Pictures = Counter[str]  # by class
 

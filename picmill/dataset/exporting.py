@@ -10,18 +10,18 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from picmill import progress
+from picmill.core import progress
+from picmill.core.errors import UserError
+from picmill.core.hashing import fingerprint
+from picmill.core.item import Item
+from picmill.core.tables import write_csv
+from picmill.core.workers import on_threads
 from picmill.dataset.curation import gather
-from picmill.dataset.item import Item
-from picmill.errors import UserError
-from picmill.hashing import fingerprint
 from picmill.images.budget import reserved
 from picmill.images.decode import Original
-from picmill.report.tables import write_csv
 from picmill.store.ledger import batches
 from picmill.store.project import ORIGINALS, Project
 from picmill.store.records import DatasetRecord
-from picmill.workers import on_threads
 
 FORMATS = ("folders", "webdataset")
 SHARD_BYTES = 256 << 20

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from picmill.core.errors import Incomplete
+from picmill.core.input import Input
+from picmill.core.reasons import REFUSALS, Reason
+from picmill.core.wording import listed
 from picmill.dataset.build import Build
 from picmill.dataset.originals import PATIENCE_DAYS, is_recent
-from picmill.errors import Incomplete
-from picmill.evaluation.wording import listed
-from picmill.reasons import REFUSALS, Reason
-from picmill.sources.listing import Input
 from picmill.store.ledger import Row
 from picmill.store.project import FETCHES, Project
 from picmill.web.urls import host_of

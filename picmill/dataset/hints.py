@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from picmill.core.item import Item
 from picmill.dataset.curation import gather
-from picmill.dataset.item import Item
 
 _SEPARATORS = "_- ."
 _MOST_PARTS = 4

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
-from picmill import progress
+from picmill.core import progress
+from picmill.core.hashing import fingerprint, sha256
+from picmill.core.input import Input
+from picmill.core.reasons import Reason, Unusable
 from picmill.dataset.preparing import Preparation
-from picmill.hashing import fingerprint, sha256
-from picmill.reasons import Reason, Unusable
 from picmill.recipe.recipe import Recipe
-from picmill.sources.listing import Input
-from picmill.store.bar import Bar
+from picmill.store.forget_list import ForgetList
 from picmill.store.ledger import Row
 from picmill.store.project import FETCHES, ORIGINALS, Project
 
@@ -64,7 +64,7 @@ class Intake:
         self.count = 0
         self._preparation = preparation
         self._project = project
-        self._bar = Bar(project.store)
+        self._forgotten = ForgetList(project.store)
         self._stored = set(project.ledger(ORIGINALS).rows())
         self._before = project.ledger(FETCHES).rows()
         self._urls = _urls_of(self._before.values())
@@ -100,7 +100,7 @@ class Intake:
                 return
             passing = outcome.passing or outcome.reason in ASKED_AGAIN or outcome.refused
             row |= {"reason": outcome.reason.value, "detail": outcome.detail or None, "passing": passing}
-        elif (original := sha256(outcome)) in self._bar:
+        elif (original := sha256(outcome)) in self._forgotten:
             row["reason"] = Reason.FORGOTTEN.value
         else:
             self.count += 1

@@ -7,15 +7,15 @@ from contextlib import closing, suppress
 from functools import lru_cache, partial
 from itertools import chain
 
-from picmill.hashing import fingerprint, sha256
+from picmill.core.hashing import fingerprint, sha256
+from picmill.core.machine import cores
+from picmill.core.reasons import Unusable
+from picmill.core.workers import in_chunks, on_threads
 from picmill.images import budget, prepare
-from picmill.machine import cores
-from picmill.reasons import Unusable
 from picmill.recipe.pictures import Faces, Pictures
 from picmill.recipe.recipe import Recipe
 from picmill.store.ledger import Batch, Row
 from picmill.store.project import Project
-from picmill.workers import in_chunks, on_threads
 
 SMALL_BYTES = 32_000  # files this small are more Python than decoding, and threads would only take turns
 

@@ -6,24 +6,24 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from picmill.core.errors import RunError, StoreChanged, UserError
+from picmill.core.hashing import fingerprint
+from picmill.core.input import Input
+from picmill.core.item import Item
+from picmill.core.reasons import Reason
 from picmill.dataset import sides
 from picmill.dataset.build import Build
 from picmill.dataset.curation import gather
 from picmill.dataset.hints import group_hint
-from picmill.dataset.item import Item
-from picmill.dataset.memory import listings_ledger
+from picmill.dataset.listings import listings_ledger
 from picmill.dataset.splitting import settle
-from picmill.errors import RunError, StoreChanged, UserError
-from picmill.hashing import fingerprint
 from picmill.images.prepare import coarseness
-from picmill.reasons import Reason
 from picmill.recipe.sources import Folder, Table, Urls
 from picmill.sources import registry
-from picmill.sources.listing import Input
-from picmill.store.bar import Bar, extend_bar
+from picmill.store.erasing import erase
+from picmill.store.forget_list import ForgetList, extend_forget_list
 from picmill.store.ledger import Row, encode_table
 from picmill.store.records import DatasetRecord, State, timestamp
-from picmill.upkeep.forget import erase
 
 NETWORK_FAULTS = {Reason.UNREACHABLE, Reason.TIMEOUT, Reason.HTTP_ERROR}
 REMEDIES = {
@@ -70,10 +70,10 @@ def publish(build: Build) -> DatasetRecord:
             if model.dataset == record.version:  # every picture that it learnt from is here, so a site opted in again
                 model.forgotten = False
 
-    _check_bar(build, pictures)
+    _check_forgotten(build, pictures)
     sides.remember(project, ledger, recalled, items)
     project.update(add)
-    _check_bar(build, {})  # a forget between the check and the write could not see this version
+    _check_forgotten(build, {})  # a forget between the check and the write could not see this version
     return record
 
 
@@ -88,13 +88,13 @@ def _worth_repeating(build: Build, outcomes: list[Row | None]) -> bool:
     return build.recipe.model.task == "glyphs" or any(row and row["passing"] for row in outcomes)
 
 
-def _check_bar(build: Build, pictures: Mapping[str, Row]) -> None:
+def _check_forgotten(build: Build, pictures: Mapping[str, Row]) -> None:
     """A picture forgotten during this build, or back in a new file, is erased before the build goes on."""
     store = build.project.store
-    returned = [row["original"] for row in pictures.values() if row.get("pixels") in build.bar]
+    returned = [row["original"] for row in pictures.values() if row.get("pixels") in build.forgotten]
     if returned:
-        extend_bar(store, returned)
-    if Bar(store).version != build.bar.version:
+        extend_forget_list(store, returned)
+    if ForgetList(store).version != build.forgotten.version:
         erase(build.project)
         raise StoreChanged("Pictures were forgotten while the dataset was being built. Run again.")
 
@@ -154,7 +154,7 @@ def _glyphs(build: Build, kept: list[Item]) -> str | None:
         return None
     import numpy as np
 
-    from picmill.models.glyphs import glyph_targets
+    from picmill.targets.glyphs import glyph_targets
 
     data = io.BytesIO()
     np.savez(data, classes=np.array(labels), glyphs=glyph_targets(build.recipe.model, labels))

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 
+from picmill.core.hashing import fingerprint
+from picmill.core.reasons import Reason
+from picmill.core.workers import in_chunks
 from picmill.dataset.copies.clusters import Pair, Verdict, connected, gather, neighbours
-from picmill.hashing import fingerprint
-from picmill.reasons import Reason
 from picmill.recipe.recipe import Recipe
 from picmill.store.ledger import Batch, Ledger, Row, Spool, batches
 from picmill.store.project import Project
-from picmill.workers import in_chunks
 
 VERSION = 3
 
@@ -99,7 +99,7 @@ def _remembered(signatures: Ledger, matches: Ledger, pictures: Mapping[str, Row]
 def _work_out(signatures: Ledger, pictures: Mapping[str, Row], verdicts: dict[str, dict[str, Verdict]]) -> Relations:
     from picmill.dataset.copies import lookalikes
     from picmill.dataset.copies.pairs import Judge
-    from picmill.dataset.scenes.linking import find_scenes
+    from picmill.dataset.scenes import find_scenes
 
     judge = Judge(signatures.store, signatures.blobs(pictures), pictures)
 

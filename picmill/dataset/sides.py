@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from picmill.dataset.item import Item
-from picmill.hashing import fingerprint
-from picmill.reasons import Reason
+from picmill.core.hashing import fingerprint
+from picmill.core.item import Item
+from picmill.core.reasons import Reason
 from picmill.recipe.recipe import Split
 from picmill.store.ledger import Row
 from picmill.store.project import SIDES_PREFIX, Project

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from picmill.core.errors import UserError
+from picmill.core.item import SIDES, Item, Side
+from picmill.core.reasons import Reason
 from picmill.dataset import curation, units
 from picmill.dataset.curation import gather
 from picmill.dataset.dealing import deal
-from picmill.dataset.item import SIDES, Item, Side
 from picmill.dataset.relating import Relations
 from picmill.dataset.sides import basis, place
 from picmill.dataset.units import photo
-from picmill.errors import UserError
-from picmill.reasons import Reason
 from picmill.recipe.recipe import Classes, Split
 from picmill.store.ledger import Row
 

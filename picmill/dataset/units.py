@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
+from picmill.core.hashing import fingerprint
+from picmill.core.item import Item, Side
+from picmill.core.reasons import Reason
 from picmill.dataset.curation import PLACEHOLDER_GROUPS, gather
-from picmill.dataset.item import Item, Side
-from picmill.hashing import fingerprint
-from picmill.reasons import Reason
 
 # An edit is what is to be learnt when this share of a class, and this many photos, are also in another class, edited.
 EDITED_SHARE, EDITED_PHOTOS = 0.4, 5

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from picmill.dataset.item import Item
-from picmill.evaluation.wording import counted
+from picmill.core.item import Item
+from picmill.core.wording import counted
 
 TIES = ("cluster", "scene", "group")
 

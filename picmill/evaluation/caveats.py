@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from picmill.dataset.item import Item
+from picmill.core.item import Item
+from picmill.core.wording import counted, listed
 from picmill.evaluation.audit import audit
 from picmill.evaluation.shortcuts import shortcut_caveat
-from picmill.evaluation.wording import counted, listed
 
 # A class is barely tested below FEW units, or below SOME if another has OUTNUMBERED times as many.
 FEW, SOME, OUTNUMBERED = 5, 10, 5

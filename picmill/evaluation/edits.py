@@ -6,10 +6,10 @@ Whoever drops or relabels the pictures that a model doubts makes the test easier
 from collections.abc import Sequence
 from dataclasses import replace
 
-from picmill.dataset.item import Item
+from picmill.core.item import Item
+from picmill.core.reasons import Reason
+from picmill.core.wording import counted, percent
 from picmill.evaluation.predictions import Predictions
-from picmill.evaluation.wording import counted, percent
-from picmill.reasons import Reason
 
 
 def unreviewed(items: Sequence[Item]) -> list[Item]:

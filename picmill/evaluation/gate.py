@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import bdtr, ndtri
 
+from picmill.core.wording import counted, listed, percent, points
 from picmill.evaluation.intervals import Interval, paired_interval
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores
-from picmill.evaluation.wording import counted, listed, percent, points
 from picmill.recipe.gate import Gate
 
 # The level of the one-sided test for a loss. It is lax up to 100 units, where a real loss is hard to show, and then

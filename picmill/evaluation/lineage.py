@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
-from picmill.dataset.item import Item
+from picmill.core.item import Item
+from picmill.core.reasons import Reason
 from picmill.dataset.relating import Relations
-from picmill.reasons import Reason
 from picmill.recipe.recipe import Classes
 
 RENAMED_SHARE = 0.8  # of a class's pictures that are still there

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from picmill.dataset.item import Item
+from picmill.core.item import Item
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, field_validator
 
+from picmill.core.wording import counted, percent, span
 from picmill.evaluation.intervals import Interval, accuracy_interval, balanced_interval, paired_interval
 from picmill.evaluation.predictions import Predictions
-from picmill.evaluation.wording import counted, percent, span
 
 _SIGNIFICANCE = 0.05
 _UNEQUAL = 1.5  # the largest tested class over the smallest, from which the verdict weighs them alike

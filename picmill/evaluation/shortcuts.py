@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import numpy as np
 from scipy.special import xlogy
 
-from picmill.dataset.item import Item
-from picmill.evaluation.wording import listed, percent
+from picmill.core.item import Item
+from picmill.core.wording import listed, percent
 
 # A cue is named when it gets this far from guessing towards perfection, over all classes or for one against the rest,
 GAIN, CLASS_GAIN = 0.3, 0.5

@@ -11,11 +11,11 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from picmill.core.reasons import Reason, Unusable
 from picmill.images import jpeg
 from picmill.images.budget import reserved
 from picmill.images.colours import TILE_PIXELS, plain, srgb_transform, tiles
 from picmill.images.opencv import cv2
-from picmill.reasons import Reason, Unusable
 
 MAX_BYTES = 64 << 20
 MAX_PIXELS = 128_000_000  # above a 108-megapixel phone photo

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from picmill.errors import RunError, UserError
-from picmill.hashing import sha256
+from picmill.core.errors import RunError, UserError
+from picmill.core.hashing import sha256
 from picmill.images.decode import as_grey
 from picmill.images.opencv import cv2, overwritten
 from picmill.recipe.pictures import Faces

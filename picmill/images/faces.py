@@ -7,11 +7,11 @@ from functools import partial
 
 from PIL import Image
 
+from picmill.core.reasons import Reason, Unusable
 from picmill.images.budget import reserved
 from picmill.images.colours import NEUTRAL
 from picmill.images.decode import Original
 from picmill.images.detectors import Face, Haar, YuNet, yunet_model
-from picmill.reasons import Reason, Unusable
 from picmill.recipe.pictures import Faces
 
 MAX_FACES = 256  # crops from one picture

@@ -2,7 +2,7 @@
 
 import re
 
-from picmill.reasons import Reason, Unusable
+from picmill.core.reasons import Reason, Unusable
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 

@@ -3,7 +3,7 @@
 import re
 from importlib import metadata
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 
 PACKAGE = "opencv-contrib-python-headless"
 _OLDEST = (5, 1)

@@ -8,12 +8,12 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from picmill.hashing import sha256
+from picmill.core.hashing import sha256
+from picmill.core.reasons import Reason
 from picmill.images import jpeg
 from picmill.images.budget import OverShare, reserved
 from picmill.images.decode import Original
 from picmill.images.quality import judge
-from picmill.reasons import Reason
 from picmill.recipe.pictures import Faces, Pictures
 
 VERSION = 2

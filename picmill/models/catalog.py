@@ -4,7 +4,7 @@ import difflib
 from dataclasses import dataclass
 from typing import Any
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 from picmill.recipe.model import Augment
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from picmill.models import glyphs
-from picmill.models.calibration import softmax
+from picmill.images.arrays import batches, exact_square, in_steady_batches
+from picmill.models.backbones.features import extractor_of
 from picmill.models.card import BACKBONE, GLYPHS, HEAD, NETWORK, Card
-from picmill.models.features import extractor_of
-from picmill.models.frameworks import start_keras
-from picmill.models.pictures import batches, exact_square, in_steady_batches
+from picmill.models.heads.calibration import softmax
+from picmill.models.runtime.frameworks import start_keras
+from picmill.targets import glyphs
 
 _PIXELS_A_BATCH = 2**19
 
@@ -63,6 +63,6 @@ class Predictor:
     @cached_property
     def _network(self) -> Callable[[np.ndarray], np.ndarray]:
         start_keras()
-        from picmill.models import devices
+        from picmill.models.runtime import devices
 
         return devices.runner(self._folder / NETWORK, exact=True)

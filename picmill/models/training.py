@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from picmill.errors import UserError
-from picmill.models import weights
+from picmill.core.errors import UserError
+from picmill.models.backbones import weights
 from picmill.models.examples import Assignment, History, Trained
-from picmill.models.frameworks import start_keras
+from picmill.models.runtime.frameworks import start_keras
 
 
 def train(assignment: Assignment) -> Trained:
@@ -18,12 +18,12 @@ def train(assignment: Assignment) -> Trained:
         raise ValueError("Targets go with the glyphs task, and with no other.")
     assignment.folder.mkdir(parents=True, exist_ok=True)
     if plan.method == "frozen":
-        from picmill.models.head import fit_head
+        from picmill.models.heads.linear import fit_head
 
         return fit_head(assignment)
     weights.ensure_fetched(plan.pinned_network)
     start_keras()
-    from picmill.models.fitting import fit_network
+    from picmill.models.networks.fitting import fit_network
 
     assignment.work.mkdir(parents=True, exist_ok=True)
     return fit_network(assignment)

@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 from picmill.recipe.recipe import Recipe
 
 MAX_BYTES = 1 << 20

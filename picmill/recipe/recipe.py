@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 from picmill.recipe.base import Section
 from picmill.recipe.crawl import Crawl
 from picmill.recipe.gate import Gate

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from picmill.reasons import Reason
+from picmill.core.reasons import Reason
 from picmill.recipe.base import Location, Pattern, Section
 
 

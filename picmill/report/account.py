@@ -1,6 +1,6 @@
 """A run's outcome in sentences, for its log. They name no picture, URL or group, so `forget` need not touch them."""
 
-from picmill.evaluation.wording import counted, listed, percent
+from picmill.core.wording import counted, listed, percent
 from picmill.store.records import DatasetRecord, ModelRecord, State
 
 _MOST_CLASSES = 30

@@ -3,7 +3,7 @@
 from markupsafe import Markup
 from pydantic import BaseModel
 
-from picmill.evaluation.wording import listed, percent, span
+from picmill.core.wording import listed, percent, span
 from picmill.report.markup import duration, markdown_plot, markdown_table, markdown_text, render
 from picmill.report.svg import BLUE, MUTED, Axis, Frame, drawing, text
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
-from picmill.dataset.item import SIDES, Item
-from picmill.reasons import Reason
+from picmill.core.item import SIDES, Item
+from picmill.core.reasons import Reason
 
 SIDE_NAMES = {"train": "training", "val": "validation", "test": "test"}
 

@@ -12,8 +12,8 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from picmill.dataset.item import Item
-from picmill.evaluation import wording
+from picmill.core import wording
+from picmill.core.item import Item
 
 Pictures = Callable[[Sequence[str]], Mapping[str, bytes]]  # encoded pictures by `Item.picture`
 

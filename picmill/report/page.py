@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from picmill.dataset.item import Item
+from picmill.core.item import Item
+from picmill.core.wording import percent
 from picmill.evaluation.audit import audit
 from picmill.evaluation.gate import Decision
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores
-from picmill.evaluation.wording import percent
 from picmill.report import inventory, plots
 from picmill.report.markup import Pictures, data_address, render, thumbnails
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from markupsafe import Markup
 
+from picmill.core.wording import counted, percent
 from picmill.evaluation.scores import Scores
-from picmill.evaluation.wording import counted, percent
 from picmill.report.svg import BLUE, INK, PALE, RED, Axis, Frame, drawing, shortened, tag, text, text_width
 
 MOST_CONFUSED = 24  # classes; a larger matrix cannot be read

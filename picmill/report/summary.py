@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from picmill.core.wording import percent, span
 from picmill.evaluation.audit import audit
-from picmill.evaluation.wording import percent, span
 from picmill.report import plots
 from picmill.report.markup import markdown_plot, markdown_table, markdown_text
 from picmill.report.page import Content, figures

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from picmill.errors import UserError
-from picmill.reasons import Reason
+from picmill.core.errors import UserError
+from picmill.core.input import Input
+from picmill.core.reasons import Reason
 from picmill.recipe.sources import Adience
 from picmill.sources.files import bad_row, local, on_disk
-from picmill.sources.listing import Context, Input
+from picmill.sources.listing import Context
 from picmill.sources.naming import Namer
 from picmill.sources.rows import Wanted, read_rows
 

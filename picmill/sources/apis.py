@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from bs4 import BeautifulSoup
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 from picmill.recipe.crawl import Crawl
 from picmill.recipe.sources import Search
 from picmill.sources.results import Hit, Refused, ask_api, goes_to

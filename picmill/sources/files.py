@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-from picmill.errors import UserError
-from picmill.reasons import Reason, Unusable
-from picmill.sources.listing import Input
+from picmill.core.errors import UserError
+from picmill.core.input import Input
+from picmill.core.reasons import Reason, Unusable
 from picmill.sources.naming import Names
 
 MAX_FILE_BYTES = 64 << 20  # the decoder's limit, known here so that a larger file is never read

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from picmill.errors import UserError
-from picmill.reasons import Reason
+from picmill.core.errors import UserError
+from picmill.core.input import Input
+from picmill.core.reasons import Reason
 from picmill.recipe.sources import Folder
-from picmill.sources.listing import Context, Input
+from picmill.sources.listing import Context
 from picmill.sources.naming import Namer, split_named
 from picmill.sources.trees import Parts, open_tree
 

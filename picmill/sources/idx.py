@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from picmill.errors import UserError
-from picmill.hashing import sha256
+from picmill.core.errors import UserError
+from picmill.core.hashing import sha256
+from picmill.core.input import Input
 from picmill.recipe.sources import Idx
 from picmill.sources.files import MAX_FILE_BYTES, File, grey_picture, local, opened, printable
-from picmill.sources.listing import Context, Input
+from picmill.sources.listing import Context
 from picmill.sources.naming import Namer, split_named
 
 NAME = re.compile(r"([^.].*?)[-_.](images[-_.]idx3|labels[-_.]idx1)[-_.]ubyte(?:\.gz)?", re.IGNORECASE)

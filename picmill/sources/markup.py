@@ -9,8 +9,8 @@ from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
 from soupsieve import SelectorSyntaxError
 from w3lib.encoding import html_to_unicode
 
-from picmill.errors import UserError
-from picmill.reasons import Reason, Unusable
+from picmill.core.errors import UserError
+from picmill.core.reasons import Reason, Unusable
 from picmill.web.client import AGENT, Client, Reply
 from picmill.web.pictures import opts_out
 from picmill.web.urls import host_of, without_login

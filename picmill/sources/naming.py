@@ -5,8 +5,8 @@ import unicodedata
 from functools import lru_cache
 from typing import TypedDict
 
-from picmill.dataset.item import Side
-from picmill.errors import UserError
+from picmill.core.errors import UserError
+from picmill.core.item import Side
 from picmill.recipe.sources import Named
 from picmill.sources.listing import Context
 

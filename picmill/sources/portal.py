@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import unquote, urlsplit
 
-from picmill import progress
-from picmill.errors import RunError, UserError
-from picmill.reasons import Reason, Unusable
+from picmill.core import progress
+from picmill.core.errors import RunError, UserError
+from picmill.core.input import Input
+from picmill.core.reasons import Reason, Unusable
 from picmill.recipe.sources import Portal
-from picmill.sources.listing import Context, Input, Recalled
+from picmill.sources.listing import Context, Recalled
 from picmill.sources.markup import Page, pages
 from picmill.sources.naming import Namer, Names, clean
 from picmill.web.urls import host_of, key_of
@@ -50,7 +51,7 @@ def list_inputs(source: Portal, context: Context) -> Iterator[Input]:
     failures = []
     with progress.step("Listing galleries", len(contests)) as advance:
         for contest in contests:
-            known = context.memory.recall(contest.link)
+            known = context.listings.recall(contest.link)
             is_newest = contest.names["year"] in (None, newest[contest.names["label"]])
             if known and _will_do(known, context, is_newest):
                 inputs += known.inputs
@@ -59,8 +60,8 @@ def list_inputs(source: Portal, context: Context) -> Iterator[Input]:
                 inputs += found
                 failures += [failure] if failure else []
             advance(1)
-    for link in sorted(set(context.memory.names()) - {contest.link for contest in contests}):
-        if (known := context.memory.recall(link)) and known.inputs:
+    for link in sorted(set(context.listings.names()) - {contest.link for contest in contests}):
+        if (known := context.listings.recall(link)) and known.inputs:
             context.notes.append(f"{link} is no longer in the index. Its {len(known.inputs):,} pictures were kept.")
             inputs += known.inputs
     if not inputs:
@@ -190,7 +191,7 @@ def _reread(
             context.notes.append(
                 f"The gallery {contest.gallery} now lists {len(found):,} pictures, not {len(before):,}."
             )
-        context.memory.remember(contest.link, found)
+        context.listings.remember(contest.link, found)
         return found, None
     problem = f"could not be read: {failure}" if failure else "shows no pictures"
     fallback = f" The {len(before):,} pictures that it listed before were kept." if before else ""
@@ -205,7 +206,7 @@ def _reread(
     ):
         since = since or time.time()
         context.unread.append((Input(source=contest.gallery, key="", detail=failure.detail, **contest.names), since))
-    context.memory.remember(contest.link, merged, bool(failure or before), since)
+    context.listings.remember(contest.link, merged, bool(failure or before), since)
     return merged, failure
 
 

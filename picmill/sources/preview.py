@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from picmill.core.input import Input
 from picmill.recipe.crawl import Crawl
 from picmill.recipe.sources import Portal, Source
-from picmill.sources.listing import Context, Input, Recalled
+from picmill.sources.listing import Context, Recalled
 from picmill.sources.registry import describe, list_inputs, own_hosts
 from picmill.web.urls import host_of
 

@@ -5,9 +5,10 @@ from importlib import import_module
 from pathlib import PurePath
 from urllib.parse import urlsplit
 
-from picmill.reasons import Reason
+from picmill.core.input import Input
+from picmill.core.reasons import Reason
 from picmill.recipe.sources import Portal, Search, Source, Urls
-from picmill.sources.listing import Context, Input
+from picmill.sources.listing import Context
 
 # Each module has `list_inputs(source, context)`. It is imported on use: a folder never loads the HTTP stack.
 KINDS = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from picmill.reasons import Unusable
+from picmill.core.reasons import Unusable
 from picmill.recipe.sources import Search
 from picmill.web.client import Client, Reply, host_of
 

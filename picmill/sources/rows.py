@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 from picmill.sources.files import opened
 
 SEPARATORS = (",", "\t", ";", "|")

@@ -6,12 +6,13 @@ from importlib import import_module
 from itertools import chain
 from urllib.parse import unquote
 
-from picmill import progress
-from picmill.errors import RunError, UserError
-from picmill.reasons import Reason, Unusable
+from picmill.core import progress
+from picmill.core.errors import RunError, UserError
+from picmill.core.input import Input
+from picmill.core.reasons import Reason, Unusable
 from picmill.recipe.sources import Search
 from picmill.sources.apis import require_contact
-from picmill.sources.listing import Context, Input
+from picmill.sources.listing import Context
 from picmill.sources.naming import Namer
 from picmill.sources.results import Hit, Refused, is_forbidden
 from picmill.sources.thumbnails import is_old_revision, is_original
@@ -60,12 +61,12 @@ def _class_inputs(source: Search, context: Context, label: str, keywords: list[s
 
 
 class _Keyword:
-    """One keyword's results, from memory or from the engine, read only as far as they are needed."""
+    """One keyword's results, from the store or from the engine, read only as far as they are needed."""
 
     def __init__(self, source: Search, context: Context, label: str, keyword: str) -> None:
         self._source, self._context, self._keyword = source, context, keyword
         self._name = f"{label}: {keyword}"
-        known = context.memory.recall(self._name)
+        known = context.listings.recall(self._name)
         remembered = known.inputs if known else ()
         self._before = [each for each in remembered if not _outdated(each, source)]
         self._read: dict[str, Input] = {}
@@ -93,7 +94,7 @@ class _Keyword:
     def save(self, final: bool) -> None:
         """Until its class is full a keyword may be asked for more, so a run that resumes must be able to go on."""
         if self._asked or (final and self._unfinished):
-            self._context.memory.remember(self._name, list(self._read.values()), failed=not final)
+            self._context.listings.remember(self._name, list(self._read.values()), failed=not final)
 
     def _ask(self) -> Iterator[Input]:
         self._asked = True

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from picmill.errors import UserError
-from picmill.hashing import sha256
-from picmill.reasons import Reason, Unusable
+from picmill.core.errors import UserError
+from picmill.core.hashing import sha256
+from picmill.core.input import Input
+from picmill.core.reasons import Reason, Unusable
 from picmill.recipe.sources import Table
 from picmill.sources.files import File, bad_row, grey_picture, local, on_disk
-from picmill.sources.listing import Context, Input
+from picmill.sources.listing import Context
 from picmill.sources.naming import Namer
 from picmill.sources.rows import ABOUT, Wanted, read_rows
 

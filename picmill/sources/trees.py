@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from picmill.errors import UserError
-from picmill.reasons import Reason, Unusable
+from picmill.core.errors import UserError
+from picmill.core.reasons import Reason, Unusable
 from picmill.sources.files import MAX_FILE_BYTES, File, local, on_disk, printable, sized, stamp
 from picmill.store.backend import FORMAT_KEY, Missing
 

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from picmill.errors import UserError
-from picmill.reasons import Reason
+from picmill.core.errors import UserError
+from picmill.core.input import Input
+from picmill.core.reasons import Reason
 from picmill.recipe.sources import Urls
 from picmill.sources.files import bad_row, local
-from picmill.sources.listing import Context, Input
+from picmill.sources.listing import Context
 from picmill.sources.naming import Namer
 from picmill.sources.rows import ABOUT, Cells, Wanted, read_rows
 from picmill.web.urls import host_of, key_of, without_login

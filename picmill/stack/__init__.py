@@ -1,1 +1,1 @@
-"""The local stack: MinIO, a Prefect server and workers."""
+"""Prefect servers: the one of `picmill up`, the private one of a command, and the deployments put on them."""

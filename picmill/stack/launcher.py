@@ -11,16 +11,24 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from picmill.errors import UserError
-from picmill.stack.discovery import ADDRESSES, BUCKET, FOLDER, LOCK, WORKERS_VARIABLE
-from picmill.stack.minio import client_settings, minio_command, minio_settings
-from picmill.stack.services import Service, require_free
+from picmill.core.errors import UserError
+from picmill.services.discovery import (
+    ADDRESSES,
+    BUCKET,
+    FOLDER,
+    LOCK,
+    PASSWORDS,
+    WORKERS_VARIABLE,
+    in_bucket,
+    write_private,
+)
+from picmill.services.minio import client_settings, minio_command, minio_settings
+from picmill.services.processes import Service, require_free
+from picmill.services.standby import wait_for_standby
 from picmill.stack.settings import NO_TELEMETRY, server_settings
-from picmill.stack.standby import wait_for_standby
 
 USER = "picmill"
 POOLS = ("cpu", "gpu")
-PASSWORDS = "passwords.json"
 PREFECT = [sys.executable, "-m", "prefect"]
 
 
@@ -33,10 +41,10 @@ class Stack:
         self.ui = f"http://127.0.0.1:{port}"
         if not (folder / PASSWORDS).exists():
             keys = {"s3_user": USER, "s3_password": secrets.token_hex(16), "prefect": f"{USER}:{secrets.token_hex(16)}"}
-            _write_private(folder / PASSWORDS, keys)
+            write_private(folder / PASSWORDS, keys)
         self._passwords = json.loads((folder / PASSWORDS).read_text())
         self._s3 = self._passwords["s3_user"], self._passwords["s3_password"], s3_port
-        self.own_store = not store or f"{store}/".startswith(f"s3://{BUCKET}/")
+        self.own_store = not store or in_bucket(store)
         addresses = {
             "PICMILL_STORE": store or f"s3://{BUCKET}",
             "PREFECT_API_URL": f"{self.ui}/api",
@@ -63,13 +71,13 @@ class Stack:
             # Leases held in memory would end concurrency-limited runs after a restart.
             "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
         }
-        start = [sys.executable, "-m", "picmill.cli.prefect_server", str(self.port)]
+        start = [sys.executable, "-m", "picmill.stack.prefect_server", str(self.port)]
         server = self._start("prefect", start, settings)
         if self.own_store:
             minio = self._start("minio", minio_command(self.folder / "minio", self.s3_port), minio_settings(*self._s3))
             minio.wait_for(self.s3_port)
         server.wait_for(self.port)
-        _write_private(self.folder / ADDRESSES, self.variables)
+        write_private(self.folder / ADDRESSES, self.variables)
 
     def start_workers(self) -> None:
         settings = self.environment | {
@@ -119,10 +127,3 @@ def launched(store: str | None, port: int, s3_port: int) -> Iterator[Stack]:
         cleanup.callback(stack.stop)
         stack.start_servers()
         yield stack
-
-
-def _write_private(file: Path, value: dict[str, str]) -> None:
-    draft = file.with_suffix(".new")
-    draft.touch(mode=0o600)
-    draft.write_text(json.dumps(value, indent=1))
-    draft.replace(file)

@@ -4,10 +4,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from picmill.errors import PicmillError
+from picmill.core.errors import PicmillError
+from picmill.report.links import PATH, is_valid, reported
 from picmill.report.standing import with_standing
-from picmill.stack.links import PATH, is_valid, reported
-from picmill.store.backend import Missing, open_store
+from picmill.store.backend import Missing
+from picmill.store.opening import open_store
 from picmill.store.project import Project
 
 HEADERS = {

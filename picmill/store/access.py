@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from picmill.errors import RunError
-from picmill.stack.discovery import WORKERS_VARIABLE, in_bucket, remembered_store, stack_file, stack_folder
-from picmill.stack.standby import KEYS, keys_file
+from picmill.core.errors import RunError
+from picmill.services.discovery import WORKERS_VARIABLE, in_bucket, remembered_store, stack_file, stack_folder
+from picmill.services.standby import KEYS, keys_file
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,19 @@
 """The few operations that picmill asks of a folder or a bucket."""
 
 import json
-import os
 import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from picmill.errors import RunError, StoreChanged, UserError
-from picmill.store.access import Access, access_for
+from picmill.core.errors import RunError, StoreChanged, UserError
+from picmill.store.access import Access
 from picmill.store.receipts import new_receipt, overrun, take_receipts, with_receipt
 
 FORMAT = 2
 FORMAT_KEY = "picmill.json"
-DEFAULT_FOLDER = ".picmill"
 
 
 class Missing(StoreChanged):
@@ -138,37 +135,14 @@ class Store(ABC):
         self.update_pointer(FORMAT_KEY, lambda marker: (marker or {}) | {"format": max(FORMAT, self._format(marker))})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _connection, (self.url, self.access)
+        return connection, (type(self), *filter(None, (self.url, self.access)))
 
 
 def _encode(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, indent=1).encode()
 
 
-def store_address(location: str | Path | None = None) -> str:
-    """`location`, else PICMILL_STORE, else ./.picmill, in a form that holds from any folder."""
-    url = str(location or os.environ.get("PICMILL_STORE") or DEFAULT_FOLDER)
-    if not url.startswith("s3://"):
-        if "://" in url:
-            raise UserError(f"The store {url} is neither a folder nor an s3://bucket/prefix address.")
-        url = str(Path(url).expanduser().resolve())
-    return url
-
-
-def open_store(location: str | Path | None = None) -> Store:
-    """Opening writes nothing."""
-    url = store_address(location)
-    store = _connection(url, access_for(url) if url.startswith("s3://") else None)
-    store.check_format()
-    return store
-
-
 @cache
-def _connection(url: str, access: Access | None) -> Store:
-    if url.startswith("s3://"):
-        from picmill.store.s3 import S3Store
-
-        return S3Store(url, access)
-    from picmill.store.folder import FolderStore
-
-    return FolderStore(url)
+def connection(kind: Callable[..., Store], *address: object) -> Store:
+    """One for each address in a process."""
+    return kind(*address)

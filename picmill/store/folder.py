@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from picmill.errors import RunError, UserError
-from picmill.hashing import sha256
+from picmill.core.errors import RunError, UserError
+from picmill.core.hashing import sha256
 from picmill.store.backend import Missing, Store
 
 UNFINISHED = ".unfinished"

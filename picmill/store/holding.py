@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from picmill.errors import RunError
+from picmill.core.errors import RunError
 from picmill.store.backend import Store
 
 

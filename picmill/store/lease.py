@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from picmill.errors import PicmillError
+from picmill.core.errors import PicmillError
 from picmill.store.holding import Hold, holding
 from picmill.store.project import Project
 

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from picmill.errors import StoreChanged
-from picmill.hashing import sha256
+from picmill.core.errors import StoreChanged
+from picmill.core.hashing import sha256
 from picmill.store.backend import Missing, Store
 
 Row = dict[str, Any]

@@ -5,9 +5,10 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from picmill.errors import PicmillError
-from picmill.stack.discovery import stack_folder, stack_store
-from picmill.store.backend import DEFAULT_FOLDER, Store, open_store, store_address
+from picmill.core.errors import PicmillError
+from picmill.services.discovery import stack_folder, stack_store
+from picmill.store.backend import Store
+from picmill.store.opening import DEFAULT_FOLDER, open_store, store_address
 from picmill.store.records import State
 
 log = logging.getLogger(__name__)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from picmill.hashing import fingerprint
-from picmill.machine import cache_folder
+from picmill.core.hashing import fingerprint
+from picmill.core.machine import cache_folder
 from picmill.store.folder import FolderStore
 from picmill.store.project import Project
 

@@ -3,7 +3,7 @@
 import uuid
 from contextlib import suppress
 
-from picmill.errors import PicmillError, UserError
+from picmill.core.errors import PicmillError, UserError
 from picmill.store.backend import Store
 
 

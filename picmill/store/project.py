@@ -5,14 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from picmill.dataset.item import Item
-from picmill.errors import UserError
-from picmill.hashing import sha256
+from picmill.core.errors import UserError
+from picmill.core.hashing import sha256
+from picmill.core.item import Item
 from picmill.recipe.recipe import Recipe, project_name
-from picmill.store.backend import Store, open_store
+from picmill.store.backend import Store
 from picmill.store.holding import confirm_leases
 from picmill.store.ledger import Ledger, decode_table, get_named, put_named
 from picmill.store.neighbours import warn_if_shadowing, whereabouts
+from picmill.store.opening import open_store
 from picmill.store.records import DatasetRecord, ModelRecord, State, recipe_object
 
 FETCHES = "fetches"

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from picmill.dataset.item import SIDES, Item
+from picmill.core.item import SIDES, Item
 
 EARLIER_REVIEWS = 100
 

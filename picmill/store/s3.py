@@ -11,8 +11,8 @@ import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
-from picmill.errors import RunError, UserError
-from picmill.hashing import fingerprint
+from picmill.core.errors import RunError, UserError
+from picmill.core.hashing import fingerprint
 from picmill.store.access import Access, access_for
 from picmill.store.backend import FORMAT, FORMAT_KEY, Missing, Store, Unreachable
 from picmill.store.probe import probe, unfit

@@ -10,26 +10,26 @@ from itertools import takewhile
 
 import numpy as np
 
-from picmill.dataset.item import Item
+from picmill.core.errors import UserError
+from picmill.core.item import Item
+from picmill.core.reasons import Unusable
 from picmill.dataset.preparing import preparer
-from picmill.errors import UserError
 from picmill.evaluation import edits
 from picmill.evaluation.caveats import caveats
 from picmill.evaluation.gate import Decision
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores, score
-from picmill.models import glyphs
 from picmill.models.card import BACKBONE
 from picmill.models.predictor import Outputs
-from picmill.reasons import Unusable
 from picmill.report.page import Content, render_report
-from picmill.store.bar import Bar
+from picmill.store.forget_list import ForgetList
 from picmill.store.ledger import Spool
 from picmill.store.project import ORIGINALS, Project
 from picmill.store.records import Metrics, ModelRecord, State, timestamp
+from picmill.targets import glyphs
 from picmill.training.files import predictor
-from picmill.training.gating import Contest
-from picmill.training.material import Material, Stream
+from picmill.training.gating import Challenge
+from picmill.training.stored_dataset import PictureStream, StoredDataset
 from picmill.training.versions import is_judged, situation
 
 SHEET_PICTURES = 60
@@ -40,9 +40,9 @@ class Assessment:
         self.project = project
         self.model = model
         self.recipe = project.recipe(recipe or model.recipe)
-        self.bar = Bar(project.store)
-        self.material = Material(project, project.dataset(model.dataset))
-        self.test = edits.unreviewed(self.material.items)
+        self.forgotten = ForgetList(project.store)
+        self.stored = StoredDataset(project, project.dataset(model.dataset))
+        self.test = edits.unreviewed(self.stored.items)
 
     @cached_property
     def _answers(self) -> tuple[Predictions, Outputs]:
@@ -50,19 +50,19 @@ class Assessment:
 
     def _ask(self, model: ModelRecord, items: Sequence[Item]) -> tuple[Predictions, Outputs]:
         """A model's answers for pictures of this dataset, prepared as that model expects them."""
-        same_pictures = self.project.dataset(model.dataset).pictures == self.material.dataset.pictures
-        stored = self.project.ledger(model.features).rows() if model.features and same_pictures else {}
+        same_pictures = self.project.dataset(model.dataset).pictures == self.stored.dataset.pictures
+        rows = self.project.ledger(model.features).rows() if model.features and same_pictures else {}
         features = None
-        if model.features and all(stored.get(item.picture or "", {}).get("exact") for item in items):
-            features = self.material.features(model.features, items)
-        pictures = Stream(self.material, items) if same_pictures else self._prepared_for(model, items)
+        if model.features and all(rows.get(item.picture or "", {}).get("exact") for item in items):
+            features = self.stored.features(model.features, items)
+        pictures = PictureStream(self.stored, items) if same_pictures else self._prepared_for(model, items)
         with predictor(self.project, model, without=None if features is None else BACKBONE) as loaded:
             outputs = loaded.predict(pictures, features)
         return Predictions(items, loaded.classes, outputs.probabilities), outputs
 
     def _prepared_for(self, model: ModelRecord, items: Sequence[Item]) -> list[bytes]:
         """Where the earlier recipe finds no single picture in a file, its model is given the new recipe's."""
-        ready, pictures = preparer(self.project.recipe(model.recipe)), list(Stream(self.material, items))
+        ready, pictures = preparer(self.project.recipe(model.recipe)), list(PictureStream(self.stored, items))
         originals = Spool(self.project.store, self.project.ledger(ORIGINALS).blobs(i.original or "" for i in items))
         for position, item in enumerate(items):
             with suppress(Unusable):
@@ -73,13 +73,11 @@ class Assessment:
     def _scores(self) -> Scores:
         predictions, outputs = self._answers
         mse = None
-        if outputs.drawings is not None and (targets := self.material.glyphs(predictions.names)) is not None:
+        if outputs.drawings is not None and (targets := self.stored.glyphs(predictions.names)) is not None:
             mse = float(np.mean((outputs.drawings - targets[predictions.truth] / np.float32(255)) ** 2))
-        built = self.project.recipe(self.material.dataset.recipe)
-        doubts = caveats(self.material.items, faces=built.faces is not None, leaks_kept=built.split.keep_leaks)
-        if edited := " ".join(
-            filter(None, (edits.review_caveat(predictions, self.material.items), self._withdrawals()))
-        ):
+        built = self.project.recipe(self.stored.dataset.recipe)
+        doubts = caveats(self.stored.items, faces=built.faces is not None, leaks_kept=built.split.keep_leaks)
+        if edited := " ".join(filter(None, (edits.review_caveat(predictions, self.stored.items), self._withdrawals()))):
             doubts["edited_test"] = edited
         return score(predictions, ordered=self.recipe.model.ordered, mse=mse, caveats=doubts)
 
@@ -89,9 +87,9 @@ class Assessment:
         datasets = [model.dataset for model in earlier if model.scores and model.dataset != self.model.dataset]
         if not datasets:
             return None
-        stored = self.material.ledger.blobs()
-        before = Material(self.project, self.project.dataset(datasets[-1])).split("test")
-        gone = [item for item in edits.withdrawn(before, self.material.items) if item.picture in stored]
+        held = self.stored.ledger.blobs()
+        before = StoredDataset(self.project, self.project.dataset(datasets[-1])).split("test")
+        gone = [item for item in edits.withdrawn(before, self.stored.items) if item.picture in held]
         return edits.withdrawal_caveat(self._ask(self.model, gone)[0], self._answers[0]) if gone else None
 
     def _stored_scores(self, state: State, model: ModelRecord | None) -> Scores | None:
@@ -113,18 +111,18 @@ class Assessment:
             scores, previous, leak = self._scores(), None, None
             decision = Decision(promoted=bool(self.model.passed), reason=self.model.reason or "")
             if undecided:
-                contest, previous = (
-                    Contest(self.project, state, self.model, self.material),
+                challenge, previous = (
+                    Challenge(self.project, state, self.model, self.stored),
                     self._stored_scores(state, current),
                 )
-                decision = contest.decide(
+                decision = challenge.decide(
                     self._answers[0],
                     scores,
                     previous,
                     lambda model, items: self._ask(model, items)[0],
                     self.recipe.gate,
                 )
-                leak = contest.leak
+                leak = challenge.leak
             previous = None if leak else previous
             details = {
                 "scores": scores.model_dump(mode="json"),
@@ -173,7 +171,7 @@ class Assessment:
             name=self.project.name,
             dataset_version=self.model.dataset,
             model_version=self.model.version,
-            items=self.material.items,
+            items=self.stored.items,
             predictions=self._answers[0],
             scores=Scores(**judged["scores"]),
             decision=Decision(**judged["decision"]),
@@ -183,7 +181,7 @@ class Assessment:
             seconds=trained["seconds"],
             settings=self.recipe.model_dump(mode="json", exclude_defaults=True),
             versions=_versions(),
-            notes=self.material.dataset.notes + trained["notes"],
+            notes=self.stored.dataset.notes + trained["notes"],
             scenes=self._scenes_sought(),
             faces=self.recipe.faces is not None,
             generated=self.recipe.generated,
@@ -191,10 +189,10 @@ class Assessment:
             folds=trained["folds"],
             refit=refit.version if refit else None,
             sheet=self._sheet(),
-            pictures=self.material.pictures,
+            pictures=self.stored.pictures,
         )
         page = self.project.put(render_report(content).encode(), ".html")
-        if Bar(self.project.store).version != self.bar.version:  # it may show a picture that was forgotten meanwhile
+        if ForgetList(self.project.store).version != self.forgotten.version:  # it may show such a picture
             self.project.store.delete(self.project.key(page))
             return Assessment(self.project, self.model).report()
         self.project.update(lambda state: setattr(state.model(self.model.version), "report", page))
@@ -202,7 +200,7 @@ class Assessment:
 
     def _scenes_sought(self) -> bool:
         """A recipe that was stored in format 1 has no word on scenes, and none were sought."""
-        split = self.project.recipe(self.material.dataset.recipe).split
+        split = self.project.recipe(self.stored.dataset.recipe).split
         return split.scenes and "scenes" in split.model_fields_set
 
     def _sheet(self) -> bytes | None:
@@ -210,7 +208,9 @@ class Assessment:
         if drawings is None:
             return None
         data = io.BytesIO()
-        glyphs.sheet(Stream(self.material, self.test[:SHEET_PICTURES]), drawings[:SHEET_PICTURES]).save(data, "PNG")
+        glyphs.sheet(PictureStream(self.stored, self.test[:SHEET_PICTURES]), drawings[:SHEET_PICTURES]).save(
+            data, "PNG"
+        )
         return data.getvalue()
 
 

@@ -2,7 +2,7 @@
 
 import time
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 from picmill.recipe.model import Model
 from picmill.recipe.recipe import Recipe
 from picmill.report.comparison import Contender, render_comparison
@@ -10,7 +10,7 @@ from picmill.store.lease import working
 from picmill.store.project import Project
 from picmill.training.files import predictor
 from picmill.training.job import Job
-from picmill.training.material import Stream, embed_batch
+from picmill.training.stored_dataset import PictureStream, embed_batch
 
 SHARED_SETTINGS = ("task", "ordered", "seed", "time_limit", "font", "glyphs")
 TIMED_PICTURES = 128
@@ -47,7 +47,7 @@ def contend(project: Project, dataset: str, recipe: str, settings: Model) -> Con
             job.train()
     model = project.model(job.version)
     details, sizes = project.get_json(model.training), project.store.sizes(f"{project.folder}/objects")
-    pictures = Stream(job.material, job.val)[:TIMED_PICTURES]
+    pictures = PictureStream(job.stored, job.val)[:TIMED_PICTURES]
     with predictor(project, model) as loaded:
         loaded.predict(pictures)  # loading and compiling are not prediction
         started = time.perf_counter()

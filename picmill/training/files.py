@@ -42,7 +42,7 @@ def predictor(project: Project, model: ModelRecord, without: str | None = None) 
         yield Predictor(folder)
 
 
-class Workplace:
+class MirroredFolder:
     """A training's working folder, mirrored to the store after each epoch so that any worker can resume it."""
 
     def __init__(self, project: Project, name: str, folder: Path) -> None:

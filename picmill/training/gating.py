@@ -6,28 +6,28 @@ from functools import cached_property
 
 import numpy as np
 
-from picmill.dataset.item import Item
+from picmill.core.item import Item
+from picmill.core.wording import counted
 from picmill.dataset.relating import Relating, Relations
 from picmill.evaluation.gate import Decision, Evidence, decide
 from picmill.evaluation.lineage import Lineage
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores
-from picmill.evaluation.wording import counted
 from picmill.recipe.gate import Gate
 from picmill.sources.registry import describe
 from picmill.store.project import Project
 from picmill.store.records import ModelRecord, State
-from picmill.training.material import Material
+from picmill.training.stored_dataset import StoredDataset
 
 LEAKED_SHARE, LEAKED_PICTURES = 0.1, 3  # of a model's test split, from which its score is withdrawn
 
 
-class Contest:
+class Challenge:
     """`model` against the current one."""
 
-    def __init__(self, project: Project, state: State, model: ModelRecord, material: Material) -> None:
-        self._project, self._state, self._model, self._new = project, state, model, material
-        self._built = project.recipe(material.dataset.recipe)
+    def __init__(self, project: Project, state: State, model: ModelRecord, stored: StoredDataset) -> None:
+        self._project, self._state, self._model, self._new = project, state, model, stored
+        self._built = project.recipe(stored.dataset.recipe)
         self._command = f"picmill promote {shlex.quote(project.name)} {model.version}"
 
     @cached_property
@@ -35,8 +35,8 @@ class Contest:
         return self._project.model(self._state.promoted[-1])
 
     @cached_property
-    def _old(self) -> Material:
-        return Material(self._project, self._project.dataset(self._current.dataset))
+    def _old(self) -> StoredDataset:
+        return StoredDataset(self._project, self._project.dataset(self._current.dataset))
 
     @cached_property
     def _lineage(self) -> Lineage:

@@ -8,23 +8,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from picmill.dataset.item import Item
-from picmill.errors import StoreChanged, UserError
+from picmill.core.errors import StoreChanged, UserError
+from picmill.core.hashing import fingerprint, fraction
+from picmill.core.item import Item
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import score
-from picmill.hashing import fingerprint, fraction
 from picmill.models import training
 from picmill.models.examples import Assignment
-from picmill.models.hardware import gpus
-from picmill.models.plan import Facts, Plan, choose
+from picmill.models.plan import Plan
 from picmill.models.predictor import Predictor
+from picmill.models.presets import Facts, choose
+from picmill.models.runtime.hardware import gpus
 from picmill.recipe.model import Model
-from picmill.store.bar import Bar
+from picmill.store.forget_list import ForgetList
 from picmill.store.ledger import Batch
 from picmill.store.project import Project
 from picmill.store.records import DatasetRecord, ModelRecord, State
-from picmill.training.files import Workplace, drop_checkpoints, store_folder
-from picmill.training.material import Material, Stream
+from picmill.training.files import MirroredFolder, drop_checkpoints, store_folder
+from picmill.training.stored_dataset import PictureStream, StoredDataset
 from picmill.training.versions import model_version
 
 log = logging.getLogger(__name__)
@@ -43,19 +44,19 @@ class Embedding:
 class Job:
     def __init__(self, project: Project, dataset: DatasetRecord, recipe: str, settings: Model) -> None:
         self.project = project
-        self.bar = Bar(project.store)
-        self.material = Material(project, dataset)
+        self.forgotten = ForgetList(project.store)
+        self.stored = StoredDataset(project, dataset)
         self.recipe_version = recipe
         self.settings = settings
         self.version = model_version(dataset, settings)
-        self.training, self.val = _covering(self.material.split("train"), self.material.split("val"))
+        self.training, self.val = _covering(self.stored.split("train"), self.stored.split("val"))
         self.classes = _classes(self.training)
         self.embedding_seconds = 0.0
         self._check()
         self.plan = choose(settings, Facts(**dataset.facts), gpus() > 0)
 
     def _check(self) -> None:
-        labels, splits = _classes(self.material.split("train", "val", "test")), self.material.dataset.splits
+        labels, splits = _classes(self.stored.split("train", "val", "test")), self.stored.dataset.splits
         if len(labels) < 2:
             found = f"only one class ({labels[0]})" if labels else "no classes"
             raise UserError(
@@ -76,9 +77,9 @@ class Job:
     def embeddings(self, test: bool = True) -> list[Embedding]:
         if self.plan.method != "frozen":
             return []
-        ledger = self.material.features_ledger(self.plan)
+        ledger = self.stored.features_ledger(self.plan)
         return [
-            Embedding(self.material.unembedded(self.plan, self.material.split(*sides), exact), ledger, self.plan, exact)
+            Embedding(self.stored.unembedded(self.plan, self.stored.split(*sides), exact), ledger, self.plan, exact)
             for sides, exact in ((("train", "val"), False), (("test",), True))
             if test or not exact
         ]
@@ -103,7 +104,7 @@ class Job:
     def refit(self, model: ModelRecord) -> None:
         """Repeat `model` on every split, with the choices that it made."""
         details = self.project.get_json(model.training)
-        plan, everything = Plan(**details["plan"]), self.material.split("train", "val", "test")
+        plan, everything = Plan(**details["plan"]), self.stored.split("train", "val", "test")
         with self._assignment("refit", plan, everything, []) as assignment:
             training.refit(assignment, details["history"])
             self._record(assignment.folder, details, fingerprint(model.version, "refit"), plan, model)
@@ -111,18 +112,18 @@ class Job:
     @contextmanager
     def _assignment(self, part: str, plan: Plan, train: list[Item], val: list[Item]) -> Iterator[Assignment]:
         classes = _classes(train)
-        sets = self.material.examples(plan, classes, train), self.material.examples(plan, classes, val)
+        sets = self.stored.examples(plan, classes, train), self.stored.examples(plan, classes, val)
         # The plan is in the name because another machine may choose another, which this checkpoint would not fit.
         name = f"{self.version}/{part}-{fingerprint(plan.model_dump(mode='json'))[:6]}"
         with tempfile.TemporaryDirectory(prefix="picmill-") as scratch:
-            folder, work = Path(scratch, "model"), Workplace(self.project, name, Path(scratch, "work"))
-            yield Assignment(plan, classes, *sets, folder, work.folder, work.save, self.material.glyphs(classes))
+            folder, work = Path(scratch, "model"), MirroredFolder(self.project, name, Path(scratch, "work"))
+            yield Assignment(plan, classes, *sets, folder, work.folder, work.save, self.stored.glyphs(classes))
 
     def _folds(self) -> list[int]:
-        return sorted({item.fold for item in self.material.items if item.kept and item.fold is not None})
+        return sorted({item.fold for item in self.stored.items if item.kept and item.fold is not None})
 
     def _score_fold(self, fold: int) -> float:
-        everything, split = self.material.split("train", "val", "test"), self.project.recipe(self.recipe_version).split
+        everything, split = self.stored.split("train", "val", "test"), self.project.recipe(self.recipe_version).split
         held = [item for item in everything if item.fold == fold]
         units = {item.unit for item in held}
         rest = [item for item in everything if item.unit not in units]
@@ -131,9 +132,9 @@ class Job:
         with self._assignment(f"fold{fold}", self.plan, train, val) as assignment:
             training.train(assignment)
             frozen = self.plan.method == "frozen"
-            features = self.material.features(self.material.features_ledger(self.plan), held) if frozen else None
+            features = self.stored.features(self.stored.features_ledger(self.plan), held) if frozen else None
             model = Predictor(assignment.folder)
-            outputs = model.predict(Stream(self.material, held), features)
+            outputs = model.predict(PictureStream(self.stored, held), features)
         return float(Predictions(held, model.classes, outputs.probabilities).right.mean())
 
     def _record(
@@ -141,13 +142,13 @@ class Job:
     ) -> None:
         record = ModelRecord(
             version=version,
-            dataset=self.material.dataset.version,
+            dataset=self.stored.dataset.version,
             recipe=self.recipe_version,
             title=f"{plan.title}, refit on all data" if repeats else plan.title,
             why=plan.why,
             files=store_folder(self.project, folder),
             training=self.project.put_json(details),
-            features=self.material.features_ledger(plan) if plan.method == "frozen" else None,
+            features=self.stored.features_ledger(plan) if plan.method == "frozen" else None,
             refit_of=repeats and repeats.version,
             metrics=repeats and repeats.metrics,
             passed=repeats and repeats.passed,
@@ -155,8 +156,10 @@ class Job:
         )
 
         def add(state: State) -> None:
-            bar = Bar(self.project.store)
-            if bar.version != self.bar.version and any(item.original in bar for item in self.material.items):
+            forgotten = ForgetList(self.project.store)
+            if forgotten.version != self.forgotten.version and any(
+                item.original in forgotten for item in self.stored.items
+            ):
                 drop_checkpoints(self.project, self.version)
                 raise StoreChanged("Pictures were forgotten during training, so the model was discarded. Run again.")
             if not state.model(version):

@@ -1,6 +1,6 @@
 """What names a model, and what is left to do for it. Light enough for a run that has nothing to do."""
 
-from picmill.hashing import fingerprint
+from picmill.core.hashing import fingerprint
 from picmill.models.plan import code_version
 from picmill.recipe.model import Model
 from picmill.recipe.recipe import Recipe

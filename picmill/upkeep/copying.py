@@ -4,16 +4,16 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from picmill import progress
-from picmill.errors import UserError
+from picmill.core import progress
+from picmill.core.errors import UserError
 from picmill.store.backend import Store
-from picmill.store.bar import Bar, copy_bar
+from picmill.store.erasing import erase
+from picmill.store.forget_list import ForgetList, copy_forget_list
 from picmill.store.lease import working
 from picmill.store.ledger import get_named
 from picmill.store.merging import merged
 from picmill.store.project import Project, projects_in
 from picmill.store.records import State
-from picmill.upkeep.forget import erase
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def copy_project(project: Project, store: Store) -> int:
         state = project.state()
         _check_nothing_is_lost(state, target, target.state())
         store.create()
-        copy_bar(project.store, store)
+        copy_forget_list(project.store, store)
         present = store.sizes(target.folder)
         folders = [f"{project.folder}/{name}" for name in ("objects", "ledgers", "logs")]
         keys = [key for folder in folders for key in project.store.sizes(folder) if key not in present]
@@ -52,7 +52,7 @@ def copy_project(project: Project, store: Store) -> int:
         log.warning(
             "%s in %s keeps its own %s, which the copy would undo.", project.name, store.url, " and ".join(kept)
         )
-    if Bar(store):
+    if ForgetList(store):
         for each in projects_in(store):
             erase(each)
     return len(keys)

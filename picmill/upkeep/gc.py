@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from picmill.errors import RunError
+from picmill.core.errors import RunError
+from picmill.store.erasing import orphan_packs
 from picmill.store.lease import alone
 from picmill.store.project import DEPARTED, FETCHES, LISTINGS, ORIGINALS, SIDES_PREFIX, Project
 from picmill.store.records import State
@@ -14,12 +15,6 @@ class Collected:
     objects: int
     size: int
     busy: bool = False  # a run was in progress, so nothing was removed
-
-
-def orphan_packs(project: Project) -> set[str]:
-    """Packs whose writer was killed before it listed them."""
-    stored = {key for key in project.store.sizes(f"{project.folder}/ledgers") if key.endswith(".pack")}
-    return stored.difference(*(project.ledger(name).packs() for name in project.ledger_names()))
 
 
 def collect(project: Project, keep: int | None = None) -> Collected:

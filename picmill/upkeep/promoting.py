@@ -1,6 +1,6 @@
 """The user's own choice of the current model."""
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 from picmill.report.standing import refresh_reports
 from picmill.store.project import Project
 from picmill.store.records import State

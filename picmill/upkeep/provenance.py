@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from picmill.dataset.item import Item
+from picmill.core.hashing import fingerprint
+from picmill.core.item import Item
 from picmill.dataset.originals import fetch_id
-from picmill.hashing import fingerprint
 from picmill.store.ledger import Row
 from picmill.store.project import DEPARTED, FETCHES, LISTINGS, Project
 from picmill.store.records import DatasetRecord

@@ -12,7 +12,7 @@ from protego import Protego
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from picmill.reasons import Reason, Unusable
+from picmill.core.reasons import Reason, Unusable
 from picmill.recipe.crawl import Crawl
 from picmill.web.addresses import Allowed
 from picmill.web.hosts import Host

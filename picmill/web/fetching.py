@@ -9,8 +9,8 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from picmill.reasons import Reason, Unusable
-from picmill.sources.listing import Input
+from picmill.core.input import Input
+from picmill.core.reasons import Reason, Unusable
 from picmill.web.client import Client, Errand, NotOwned, host_of
 from picmill.web.hosts import Stopped
 from picmill.web.pictures import picture_in

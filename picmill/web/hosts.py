@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from picmill.reasons import Reason, Unusable
+from picmill.core.reasons import Reason, Unusable
 from picmill.recipe.crawl import Crawl
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from picmill.reasons import Reason, Unusable
+from picmill.core.reasons import Reason, Unusable
 from picmill.web.client import AGENT, Reply
 from picmill.web.reservations import refuses_training
 

@@ -16,7 +16,7 @@ from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
-from picmill.reasons import Reason, Unusable
+from picmill.core.reasons import Reason, Unusable
 from picmill.web.addresses import Allowed
 
 CONNECT_SECONDS = 10

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from itertools import combinations
 
+from picmill.core.hashing import sha256
 from picmill.dataset.preparing import pictures_ledger, prepare_batch
 from picmill.dataset.relating import Relating
-from picmill.hashing import sha256
 from picmill.recipe.loading import parse_recipe
 from picmill.store.folder import FolderStore
 from picmill.store.ledger import batches

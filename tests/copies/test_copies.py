@@ -126,7 +126,7 @@ def test_signatures_and_overlays_do_not_depend_on_the_processor():
     script = """
 import hashlib
 from picmill.dataset.copies import align, keypoints, overlay
-from picmill.dataset.scenes.looks import describe
+from picmill.dataset.copies.looks import describe
 from tests.images.scenes import scene
 digest = hashlib.sha256()
 for seed in range(6):

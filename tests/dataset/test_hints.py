@@ -3,8 +3,8 @@ import re
 import pytest
 import yaml
 
+from picmill.core.item import Item
 from picmill.dataset.hints import group_hint
-from picmill.dataset.item import Item
 
 
 def hinted(name, scene=lambda group, number: None):

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
-from picmill.dataset.item import Item
+from picmill.core.errors import UserError
+from picmill.core.item import Item
+from picmill.core.reasons import Reason
 from picmill.dataset.relating import Relations
 from picmill.dataset.sides import rows_of
 from picmill.dataset.splitting import settle
-from picmill.errors import UserError
-from picmill.reasons import Reason
 from picmill.recipe.recipe import Classes, Split
 
 

@@ -4,9 +4,9 @@ from urllib.parse import urljoin
 import requests
 from bs4 import BeautifulSoup
 
+from picmill.core.reasons import Reason, Unusable
 from picmill.demo.portal import demo_recipe, serve_portal
 from picmill.images.prepare import Preparer
-from picmill.reasons import Reason, Unusable
 from picmill.recipe.pictures import Faces, Pictures
 from tests.copies.shelf import Shelf, pairs
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from picmill.dataset.item import Item
+from picmill.core.item import Item
 from picmill.evaluation.predictions import Predictions
 
 

@@ -1,6 +1,6 @@
+from picmill.core.reasons import Reason
 from picmill.evaluation.audit import audit
 from picmill.evaluation.caveats import caveats
-from picmill.reasons import Reason
 from tests.evaluation.made import item
 
 

@@ -1,6 +1,6 @@
+from picmill.core.reasons import Reason
 from picmill.dataset.relating import Relations
 from picmill.evaluation.lineage import Lineage
-from picmill.reasons import Reason
 from picmill.recipe.recipe import Classes
 from tests.evaluation.made import item
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
+from picmill.core.wording import percent
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores, score
-from picmill.evaluation.wording import percent
 from tests.evaluation.made import answering, item
 
 NAMES = ["a", "b", "c", "d", "e", "f", "青", "=1+1"]
@@ -122,6 +122,6 @@ def test_an_imperfect_score_never_reads_as_perfect():
 
 
 def test_scoring_and_reporting_import_no_heavy_library():
-    code = "import sys, picmill.report.summary, picmill.report.review; print(*sys.modules)"
+    code = "import sys, picmill.report.summary, picmill.reviews.page; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"sklearn", "scipy.stats", "matplotlib", "keras"}.intersection(loaded)

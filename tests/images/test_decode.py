@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from picmill.core.reasons import Reason, Unusable
 from picmill.images.colours import NEUTRAL
 from picmill.images.decode import MAX_BYTES, Original, decode
 from picmill.images.prepare import Preparer
-from picmill.reasons import Reason, Unusable
 from picmill.recipe.pictures import Pictures
 from tests.images.scenes import encoded, scene, stored_in_orientation
 

@@ -7,12 +7,12 @@ import pytest
 from PIL import Image, ImageOps
 
 from benchmarks.faces_quality import labelled_boxes, outcomes, overlap, with_picmill
+from picmill.core.errors import RunError, UserError
+from picmill.core.reasons import Reason, Unusable
 from picmill.demo import drawing
-from picmill.errors import RunError, UserError
 from picmill.images.colours import NEUTRAL
 from picmill.images.decode import decode
 from picmill.images.prepare import Preparer
-from picmill.reasons import Reason, Unusable
 from picmill.recipe.pictures import Faces, Pictures
 from tests.images.scenes import encoded, stored_in_orientation
 

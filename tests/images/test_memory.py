@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from picmill import workers
+from picmill.api import predicting
+from picmill.core import workers
 from picmill.dataset import exporting, preparing
 from picmill.images import budget, colours
 from picmill.images.decode import Original, decode
 from picmill.images.prepare import Preparer
 from picmill.recipe.pictures import Faces, Pictures
-from picmill.training import predicting
 from tests.images.scenes import encoded, scene
 
 PICTURE = scene(1)
@@ -96,7 +96,7 @@ def test_eight_threads_stay_within_the_budget(tmp_path):
 import pathlib, re, sys
 from picmill.images import budget
 from picmill.images.prepare import Pictures, Preparer
-from picmill.workers import on_threads
+from picmill.core.workers import on_threads
 peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) * 1024
 budget.THREADS_BYTES, before = 200_000_000, peak()
 list(on_threads(Preparer(Pictures(), None).prepare, [pathlib.Path(sys.argv[1]).read_bytes()] * 8, 8))

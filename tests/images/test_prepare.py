@@ -3,9 +3,9 @@ import io
 import pytest
 from PIL import Image, ImageCms, ImageFilter
 
+from picmill.core.reasons import Reason
 from picmill.images.decode import decode
 from picmill.images.prepare import Preparer
-from picmill.reasons import Reason
 from picmill.recipe.pictures import Pictures
 from tests.images.scenes import encoded, scene
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from picmill.models.examples import Examples
-from picmill.models.plan import Facts, choose
+from picmill.models.presets import Facts, choose
 from picmill.recipe.model import Model
 
 SHAPES = ["bars", "disc", "rows"]

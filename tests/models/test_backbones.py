@@ -10,9 +10,12 @@ import pytest
 import safetensors.numpy
 import tensorflow as tf
 
-from picmill.errors import UserError
-from picmill.models import backbones, catalog, devices, hardware, plan, weights
-from picmill.models.preprocessing import scaling_of
+from picmill.core.errors import UserError
+from picmill.models import catalog, plan
+from picmill.models.backbones import building as backbones
+from picmill.models.backbones import weights
+from picmill.models.backbones.scaling import scaling_of
+from picmill.models.runtime import devices, hardware
 from picmill.recipe.model import Model
 from picmill.training.versions import model_version
 from tests.models.drawn import plan_for

@@ -11,11 +11,13 @@ from functools import partial
 import numpy as np
 import pytest
 
-from picmill.errors import UserError
-from picmill.models import decoders, features, hardware, pictures
+from picmill.core.errors import UserError
+from picmill.images import arrays as pictures
+from picmill.models.backbones import decoders, features
 from picmill.models.examples import Assignment
-from picmill.models.export import export_model
+from picmill.models.export.checked import export_model
 from picmill.models.predictor import Predictor
+from picmill.models.runtime import hardware
 from picmill.models.training import train
 from tests.models.drawn import SHAPES, plan_for, shapes
 
@@ -99,8 +101,8 @@ def test_a_models_folder_is_enough_on_another_machine(trained, tmp_path, monkeyp
 def test_an_unavailable_backbone_is_one_message_before_keras_starts(tmp_path):
     program = """
 import sys
-from picmill.errors import RunError
-from picmill.models.features import extractor
+from picmill.core.errors import RunError
+from picmill.models.backbones.features import extractor
 from picmill.models.plan import Plan
 try:
     extractor(Plan(task="classify", method="frozen", network="dinov2-small", size=154))
@@ -136,7 +138,7 @@ print(json.dumps(dict(zip(classes, numpy.asarray(probabilities).tolist()))))
 
 @pytest.mark.parametrize("name", PLANS)
 def test_onnx_has_the_operations_of_both_backbones(trained, tmp_path, name):
-    from picmill.models import formats
+    from picmill.models.export import formats
 
     predictor = Predictor(trained[name])
     outputs = formats.write(trained[name], tmp_path / "model.onnx")(np.stack([*map(predictor.pixels, TEST.pictures)]))

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFont
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 from picmill.models.examples import Assignment, Examples
-from picmill.models.glyphs import glyph_targets, normalised, sheet
 from picmill.models.predictor import Predictor
 from picmill.models.training import train
 from picmill.recipe.model import Model
+from picmill.targets.glyphs import glyph_targets, normalised, sheet
 from tests.models.drawn import encoded, plan_for, scan
 
 DIGITS = ["1", "4", "8"]

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from picmill.errors import UserError
-from picmill.models import calibration, head
+from picmill.core.errors import UserError
 from picmill.models.examples import NO_EXAMPLES, Assignment, Examples
+from picmill.models.heads import calibration
+from picmill.models.heads import linear as head
+from picmill.models.heads.ridge import Ridge
 from picmill.models.predictor import Predictor
-from picmill.models.ridge import Ridge
 from picmill.models.training import refit, train
 from tests.models.drawn import nothing, plan_for
 

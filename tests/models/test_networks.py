@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from picmill.errors import RunError, UserError
-from picmill.models import catalog, export, feeding, fitting, formats
-from picmill.models.augment import Augmented, blend_labels, draw_changes
+from picmill.core.errors import RunError, UserError
+from picmill.models import catalog
 from picmill.models.examples import NO_EXAMPLES, Assignment
-from picmill.models.networks import build_network
+from picmill.models.export import checked as export
+from picmill.models.export import formats
+from picmill.models.networks import feeding, fitting
+from picmill.models.networks.architectures import build_network
+from picmill.models.networks.augment import Augmented, blend_labels, draw_changes
 from picmill.models.predictor import Predictor
 from picmill.models.training import refit, train
 from picmill.recipe.model import Augment
@@ -118,7 +121,7 @@ def test_the_original_networks_have_their_published_shapes(name, weights):
 def test_the_same_code_trains_on_jax_over_two_devices(tmp_path):
     program = """
 import pathlib, sys
-from picmill.models import devices
+from picmill.models.runtime import devices
 from picmill.models.examples import Assignment
 from picmill.models.training import train
 from tests.models.drawn import *

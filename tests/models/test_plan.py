@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
 from picmill.models import catalog
-from picmill.models.feeding import Feed
-from picmill.models.plan import Facts, Plan, choose
+from picmill.models.networks.feeding import Feed
+from picmill.models.plan import Plan
+from picmill.models.presets import Facts, choose
 from picmill.recipe.model import Model
 
 PHOTOS = Facts(1500, 8, 224, grey=False, faces=False, digits=False)

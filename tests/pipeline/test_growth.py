@@ -8,9 +8,9 @@ import tarfile
 import pytest
 
 import picmill
-from picmill.cli.orchestration import prefect_server
 from picmill.demo.portal import demo_recipe, serve_portal
-from picmill.store.backend import open_store
+from picmill.stack.connection import prefect_server
+from picmill.store.opening import open_store
 from tests.product import photo, recipe_for, write_photos
 from tests.servers import Site, picture, redirect
 

@@ -13,8 +13,8 @@ import yaml
 from PIL import Image, ImageOps
 
 import picmill
+from picmill.core.errors import UserError
 from picmill.demo.portal import serve_portal
-from picmill.errors import UserError
 from picmill.sources import apis
 from tests.models.drawn import scan, shapes
 from tests.product import PICMILL, as_json, photo, recipe_for, wait_until, write_photos

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import picmill
-from picmill.errors import Incomplete
+from picmill.core.errors import Incomplete
 from tests.copies.edits import as_jpeg
 from tests.images.scenes import scene
 from tests.pipeline.test_upkeep import readable

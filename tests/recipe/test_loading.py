@@ -1,8 +1,8 @@
 import pytest
 
 import picmill
-from picmill.cli.producing import templates
-from picmill.errors import UserError
+from picmill.api.runs import templates
+from picmill.core.errors import UserError
 from picmill.recipe.loading import load_recipe
 
 CLEAN = "name: photos\nsources:\n  - {kind: folder, path: photos}\n"

@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy.special import softmax
 
-from picmill.dataset.item import Item
+from picmill.core.hashing import fingerprint
+from picmill.core.item import Item
+from picmill.core.reasons import Reason
 from picmill.evaluation.gate import Evidence, decide
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import score
-from picmill.hashing import fingerprint
-from picmill.reasons import Reason
 from picmill.recipe.gate import Gate
 from picmill.report.page import Content
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from picmill.errors import UserError
-from picmill.evaluation.suspects import Suspect
-from picmill.hashing import fingerprint
-from picmill.report.review import Choice, read_decisions, render_review
+from picmill.core.errors import UserError
+from picmill.core.hashing import fingerprint
+from picmill.reviews.page import Choice, read_decisions, render_review
+from picmill.reviews.suspects import Suspect
 from tests.report.made import AWKWARD, SCRIPT, dataset, pictures
 
 

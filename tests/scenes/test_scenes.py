@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 from PIL import ImageDraw
 
-from picmill.dataset.scenes import nearest
+from picmill.dataset.copies import nearest
 from picmill.demo import drawing
 from picmill.demo.portal import UNIVERSITIES
 from tests.copies.edits import as_jpeg

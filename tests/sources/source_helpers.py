@@ -22,12 +22,12 @@ class Remembered(dict):
         self[name] = Recalled(list(inputs), failed, False, unread_since)
 
 
-def listed(settings, memory=None, notes=None, crawl=None, **options):
+def listed(settings, listings=None, notes=None, crawl=None, **options):
     """A source's inputs. Those that can be read are read at once, and give the same bytes later."""
     source = parse({name: str(value) if name == "path" else value for name, value in settings.items()})
     client = Client(Crawl(**{"delay": 0, "retries": 0} | (crawl or {})), own_hosts(source))
-    memory, notes = Remembered() if memory is None else memory, [] if notes is None else notes
-    context = Context(lambda: client, memory, notes=notes, **options)
+    listings, notes = Remembered() if listings is None else listings, [] if notes is None else notes
+    context = Context(lambda: client, listings, notes=notes, **options)
     return [replace(each, read=_held(each.read)) if each.read else each for each in list_inputs(source, context)]
 
 

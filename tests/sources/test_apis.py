@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from picmill.errors import RunError, UserError
+from picmill.core.errors import RunError, UserError
 from picmill.sources import apis, results
 from picmill.sources.thumbnails import thumbnail
 from tests.servers import Commons, in_turn, served, status

@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
-from picmill.errors import UserError
+from picmill.core.errors import UserError
+from picmill.core.reasons import Reason, Unusable
 from picmill.images.decode import MAX_BYTES
-from picmill.reasons import Reason, Unusable
 from picmill.sources import trees
 from tests.servers import Site, served
 from tests.sources.source_helpers import listed

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from picmill.errors import RunError, UserError
-from picmill.reasons import Reason
+from picmill.core.errors import RunError, UserError
+from picmill.core.reasons import Reason
 from picmill.recipe.crawl import Crawl
 from picmill.sources.preview import preview, preview_lines
 from tests.servers import PortalSite, Site, served, status

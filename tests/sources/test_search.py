@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 from pydantic import ValidationError
 
-from picmill.errors import RunError, UserError
-from picmill.reasons import Reason
+from picmill.core.errors import RunError, UserError
+from picmill.core.reasons import Reason
 from picmill.sources.apis import licence_code
 from picmill.sources.registry import size_fault
 from picmill.sources.search import ENGINES

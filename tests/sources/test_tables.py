@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from picmill.errors import UserError
-from picmill.reasons import Reason, Unusable
+from picmill.core.errors import UserError
+from picmill.core.reasons import Reason, Unusable
 from picmill.sources.adience import label_of
 from tests.sources.source_helpers import listed
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from picmill.reasons import Unusable
+from picmill.core.reasons import Unusable
 from picmill.recipe.crawl import Crawl
 from picmill.web import hosts
 from picmill.web.client import Client

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import picmill
-from picmill.store.backend import open_store
+from picmill.store.opening import open_store
 from picmill.store.project import Project
 from picmill.store.records import DatasetRecord, Metrics, ModelRecord
 from tests.product import command

@@ -7,7 +7,7 @@ PROGRAM = """
 import asyncio
 from sqlalchemy import text
 from prefect.server.database import provide_database_interface
-from picmill.cli.prefect_server import prefect_app
+from picmill.stack.prefect_server import prefect_app
 
 async def run(statement):
     async with provide_database_interface().session_context(begin_transaction=True) as session:

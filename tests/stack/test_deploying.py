@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from picmill.cli.opening import registered
+from picmill.api.projects import registered
 from picmill.stack.launcher import PREFECT
 from picmill.stack.settings import NO_TELEMETRY, server_settings
 from tests.product import as_json, command, free_port, listens, recipe_for, wait_until
@@ -64,7 +64,7 @@ def address(tmp_path_factory):
     address = f"http://127.0.0.1:{port}"
     settings = server_settings(str(tmp_path_factory.mktemp("prefect")), PASSWORD, address)
     settings |= {"PREFECT_SERVER_CSRF_PROTECTION_ENABLED": "true", "PREFECT_SERVER_UI_ENABLED": "false"}
-    start = [sys.executable, "-m", "picmill.cli.prefect_server", str(port)]
+    start = [sys.executable, "-m", "picmill.stack.prefect_server", str(port)]
     with subprocess.Popen(start, env=os.environ | settings) as process:
         try:
             wait_until(lambda: listens(port))

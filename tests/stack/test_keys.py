@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import picmill
-from picmill.errors import RunError
-from picmill.store.backend import open_store
+from picmill.core.errors import RunError
+from picmill.store.opening import open_store
 from picmill.store.project import open_project
 from tests.product import as_json, free_port, recipe_for, write_photos
 from tests.stack.test_up import up

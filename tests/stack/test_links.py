@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 import picmill
-from picmill.stack import links
-from picmill.stack.links import report_link
+from picmill.report import links
+from picmill.report.links import report_link
 from picmill.store.project import open_project
 from tests.product import as_json, free_port, recipe_for, write_photos
 from tests.stack.test_up import up

@@ -6,7 +6,7 @@ PROGRAM = """
 from starlette.responses import Response
 from starlette.routing import Route
 from starlette.testclient import TestClient
-from picmill.cli.prefect_server import prefect_app
+from picmill.stack.prefect_server import prefect_app
 app = prefect_app(ephemeral=True)
 app.router.routes.insert(0, Route("/busy", lambda request: Response(status_code=503)))
 client = TestClient(app)

@@ -10,7 +10,7 @@ import threading
 import pytest
 
 import picmill
-from picmill.cli.opening import registered
+from picmill.api.projects import registered
 from picmill.store.project import open_project
 from tests.copies.edits import as_jpeg
 from tests.product import photo, write_photos
@@ -24,8 +24,8 @@ TROUBLES = ["outage", "empty class", "lost replies", "kill"]
 # The watch, and the training that its event would start.
 TICK = """
 import sys
-from picmill.cli.orchestration import prefect_server
-from picmill.errors import PicmillError
+from picmill.stack.connection import prefect_server
+from picmill.core.errors import PicmillError
 with prefect_server():
     from picmill.flows import dataset, training
     events = []

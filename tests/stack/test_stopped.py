@@ -14,7 +14,7 @@ from tests.product import PICMILL, Minio, as_json, command, free_port, recipe_fo
 # Counts once for each line that it reads, through one store object, and through a pickled one as a worker would.
 SESSION = """
 import pickle, sys
-from picmill.cli.opening import existing
+from picmill.api.projects import existing
 store = existing("photos", None).store
 for line in sys.stdin:
     store.update_pointer("count.json", lambda found: {"count": (found or {"count": 0})["count"] + 1})

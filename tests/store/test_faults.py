@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import picmill
-from picmill.errors import RunError, UserError
+from picmill.core.errors import RunError, UserError
 from picmill.store import receipts
 from picmill.store import s3 as s3_module
-from picmill.store.backend import FORMAT_KEY, open_store
-from picmill.store.bar import Bar, extend_bar
+from picmill.store.backend import FORMAT_KEY
+from picmill.store.forget_list import ForgetList, extend_forget_list
 from picmill.store.lease import held_leases, lease
+from picmill.store.opening import open_store
 from picmill.store.project import Project
 from picmill.store.records import ModelRecord
 from picmill.store.s3 import S3Store
@@ -119,9 +120,9 @@ def test_every_write_may_lose_its_first_reply(proxy, s3):
     project = Project(store, "p")
     with lease(project, "build"), ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: project.update(lambda state: state.damaged.append(n)), "01234567"))
-        extend_bar(store, ["one"])
+        extend_forget_list(store, ["one"])
     assert sorted(project.state().damaged) == list("01234567")
-    assert "one" in Bar(store) and held_leases(project) == []
+    assert "one" in ForgetList(store) and held_leases(project) == []
 
 
 def test_opening_reading_and_idle_updates_write_nothing(proxy, s3):

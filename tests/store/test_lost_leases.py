@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from picmill.errors import RunError
+from picmill.core.errors import RunError
 from picmill.store import lease as leases
 from picmill.store import s3 as s3_module
-from picmill.store.backend import open_store
 from picmill.store.lease import held_leases, lease
+from picmill.store.opening import open_store
 from picmill.store.project import Project
 from tests.product import wait_until
 from tests.store.proxy import once
@@ -49,7 +49,7 @@ def test_a_lease_that_was_taken_over_stops_its_holder_and_stays_with_the_other(s
 
 
 def test_a_task_thread_of_prefect_is_stopped_too(project):
-    from picmill.cli.orchestration import prefect_server
+    from picmill.stack.connection import prefect_server
 
     with prefect_server():
         from prefect import flow

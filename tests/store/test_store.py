@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from picmill.errors import RunError, UserError
-from picmill.store.backend import FORMAT_KEY, Missing, open_store
+from picmill.core.errors import RunError, UserError
+from picmill.store.backend import FORMAT_KEY, Missing
 from picmill.store.lease import held_leases, lease
 from picmill.store.ledger import Damaged, Ledger, Spool, batches, read_blobs
+from picmill.store.opening import open_store
 from picmill.store.project import Project
 from tests.product import Minio
 

@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from picmill.reasons import Reason, Unusable
+from picmill.core.reasons import Reason, Unusable
 from picmill.recipe.crawl import Crawl
 from picmill.web.addresses import Allowed
 from picmill.web.client import Client, host_of

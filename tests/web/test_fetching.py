@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from picmill.reasons import Reason
+from picmill.core.input import Input
+from picmill.core.reasons import Reason
 from picmill.recipe.crawl import Crawl
-from picmill.sources.listing import Input
 from picmill.web import fetching
 from picmill.web.client import Client
 from picmill.web.fetching import fetch_all

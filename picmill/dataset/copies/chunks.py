@@ -12,7 +12,7 @@ from picmill.dataset.copies.align import align
 from picmill.dataset.copies.clusters import Pair, Verdict
 from picmill.dataset.copies.compare import Gap, closeness, gap, same_detail, same_frame, same_moment
 from picmill.dataset.copies.keypoints import sign
-from picmill.dataset.scenes.looks import describe
+from picmill.dataset.copies.looks import describe
 
 # Pictures are handled in parallel, which is faster than dividing each among the cores.
 cv2.setNumThreads(1)

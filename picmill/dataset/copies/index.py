@@ -6,9 +6,9 @@ from functools import partial
 import faiss
 import numpy as np
 
+from picmill.core.hashing import fraction
+from picmill.core.workers import on_threads
 from picmill.dataset.copies.keypoints import TURN
-from picmill.hashing import fraction
-from picmill.workers import on_threads
 
 TABLES = 14
 KEY_BITS = 20  # codes meet if they agree on all of a table's key bits,

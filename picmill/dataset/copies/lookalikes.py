@@ -9,14 +9,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from picmill.dataset.copies import chunks
+from picmill.core.workers import in_chunks
+from picmill.dataset.copies import chunks, nearest
 from picmill.dataset.copies.clusters import Pair, Verdict, connected, neighbours
 from picmill.dataset.copies.compare import Gap
-from picmill.dataset.scenes import nearest
-from picmill.dataset.scenes.looks import distances
+from picmill.dataset.copies.looks import distances
 from picmill.images.prepare import coarseness
 from picmill.store.ledger import Row
-from picmill.workers import in_chunks
 
 RETAKE_DISTANCE = 0.25  # between looks
 RETAKE_AREA, RETAKE_SHAPE = 1.25, 1.1  # the larger over the smaller

@@ -6,15 +6,15 @@ from typing import TypeVar
 
 import numpy as np
 
+from picmill.core.workers import in_chunks
 from picmill.dataset.copies import chunks
 from picmill.dataset.copies.clusters import Pair, Verdict, connected, neighbours
 from picmill.dataset.copies.index import WHOLE_DISTANCE, candidates
 from picmill.dataset.copies.keypoints import POINT
 from picmill.dataset.copies.lookalikes import retakes
-from picmill.dataset.scenes.looks import LOOK
+from picmill.dataset.copies.looks import LOOK
 from picmill.store.backend import Store
 from picmill.store.ledger import Blob, Row, Spool, read_blobs
-from picmill.workers import in_chunks
 
 _Value = TypeVar("_Value")
 

@@ -1,1 +1,0 @@
-"""Finding the pictures that show one thing or moment."""

@@ -1,0 +1,99 @@
+"""Pretrained networks as Keras layers, from RGB pixels (0 to 255) to a vector of features."""
+
+import contextlib
+import io
+import json
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+from PIL import Image
+from safetensors import safe_open
+
+from picmill.core.errors import UserError
+from picmill.models import catalog
+from picmill.models.backbones import vit, weights
+from picmill.models.backbones.scaling import scaling_of, standardising
+from picmill.models.runtime.devices import with_depthwise
+
+# What the preprocessor_config.json of the catalogue's transformers say at their commits.
+_DINOV2 = standardising((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_SIGLIP = standardising(0.5, 0.5)
+
+
+def frozen_backbone(network: str, size: int) -> keras.Model:
+    pixels = keras.Input((size, size, 3))
+    return keras.Model(pixels, features_of(pixels, network, frozen=True), name="backbone")
+
+
+def features_of(pixels: Any, network: str, frozen: bool) -> Any:
+    whole = catalog.backbone(network)
+    if whole.parts:
+        found = []
+        for name in whole.parts:
+            part = catalog.backbone(name)
+            unit = part.patch or 1
+            size = round(part.size * pixels.shape[1] / whole.size / unit) * unit
+            found.append(features_of(_reduced(pixels, size), name, frozen))
+        return layers.Concatenate()(found)
+    if whole.patch:
+        build, scaling = (vit.siglip, _SIGLIP) if network == "siglip" else (vit.dinov2, _DINOV2)
+        config = json.loads(weights.fetch(network, weights.CONFIG).read_bytes())
+        with safe_open(weights.fetch(network, weights.SAFETENSORS), "numpy") as file:
+            return build(layers.Rescaling(*scaling)(pixels), file.get_tensor, config, frozen)
+    pooled = hub_features(pixels, network)
+    if len(pooled.shape) > 2:
+        pooled = (layers.GlobalAveragePooling2D if len(pooled.shape) == 4 else layers.GlobalAveragePooling1D)()(pooled)
+    if frozen and network.startswith("mobilenetv3"):
+        return layers.Concatenate()([pooled, _mobilenet_last_layer(pooled, network)])
+    return pooled
+
+
+def _reduced(pixels: Any, size: int) -> Any:
+    """An antialiased resize as two matrix products, which every export format has."""
+    old = pixels.shape[1]
+    if size == old:
+        return pixels
+    matrix = np.asarray(Image.fromarray(np.eye(old, dtype=np.float32)).resize((size, old), Image.Resampling.BILINEAR))
+    for order in ((3, 1, 2), (1, 3, 2)):
+        layer = layers.Dense(size, use_bias=False, trainable=False)
+        pixels = layer(layers.Permute(order)(pixels))
+        layer.set_weights([matrix])
+    return layers.Permute((3, 2, 1))(pixels)
+
+
+def _mobilenet_last_layer(pooled: Any, network: str) -> Any:
+    """keras-hub leaves out the layer after the pooling, which costs next to nothing and adds to accuracy."""
+    with safe_open(weights.fetch(network, weights.SAFETENSORS), "numpy") as file:
+        kernel, bias = file.get_tensor("conv_head.weight")[:, :, 0, 0].T, file.get_tensor("conv_head.bias")
+    layer = layers.Dense(len(bias), "hard_swish")
+    outputs = layer(pooled)
+    layer.set_weights([kernel, bias])
+    return outputs
+
+
+def hub_features(pixels: Any, network: str) -> Any:
+    """A keras-hub backbone's own output, which is usually a map of features."""
+    import keras_hub
+
+    source = catalog.backbone(network).source
+    if catalog.backbone(network).repository:
+        # Given a Hub name, keras-hub takes each file from the newest commit, and waits when it is offline.
+        source = str(weights.snapshot(network))
+    elif "/" not in source and source not in keras_hub.models.Backbone.presets:
+        raise UserError(f"model.network: keras-hub has no preset named {source!r}. See keras.io/keras_hub.")
+    # keras-hub prints a line for each weight that it converts.
+    with contextlib.redirect_stdout(io.StringIO()):
+        try:
+            backbone = keras_hub.models.Backbone.from_preset(source, image_shape=tuple(pixels.shape[1:]))
+            normalised = layers.Rescaling(*scaling_of(network, source))(pixels)
+        except (ValueError, TypeError, KeyError) as error:
+            reason = str(error).strip().splitlines()[0][:200]
+            raise UserError(f"model.network: keras-hub cannot load {network} as an image backbone: {reason}") from None
+        except OSError as error:
+            raise weights.unavailable(network, error) from error
+    with_depthwise(backbone)
+    if len(backbone.inputs) != 1 or len(backbone.outputs) != 1:
+        raise UserError(f"model.network: {network} does not take one picture and give its features. Choose another.")
+    return keras.tree.flatten(backbone(keras.tree.pack_sequence_as(backbone.input, [normalised])))[0]

@@ -1,0 +1,125 @@
+"""Writes a model in each export format, and runs what it wrote. Needs Keras on TensorFlow.
+
+As a program (MODEL_FOLDER TARGET), it reads inputs.npz beside TARGET and writes the export's outputs.npy there.
+"""
+
+import json
+import sys
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from picmill.models.card import BACKBONE, HEAD, NETWORK, Card
+from picmill.models.networks.architectures import for_any_size
+from picmill.models.runtime.devices import load
+
+ABOUT = "picmill.json"
+
+Run = Callable[[np.ndarray], Any]
+
+
+def write(folder: Path, target: Path) -> Run:
+    """Returns a function that runs the written file, loaded again, on a batch of one picture."""
+    card = Card.read(folder)
+    about = json.dumps({"classes": card.classes, "task": card.plan.task, "size": card.plan.size}, ensure_ascii=False)
+    writers = {".keras": _keras, ".onnx": _onnx, ".tflite": _tflite, "": _saved_model}
+    return writers[target.suffix](_whole(folder, card), about, target)
+
+
+def _whole(folder: Path, card: Card) -> keras.Model:
+    if not card.backbone:
+        return load(folder / NETWORK)
+    backbone = load(folder / BACKBONE)
+    pixels = keras.Input(backbone.input_shape[1:])
+    dense = keras.layers.Dense(len(card.classes), "softmax", name="head")
+    with np.load(folder / HEAD) as head:
+        centre = keras.layers.Rescaling(1.0, (-head["mean"]).tolist())
+        network = keras.Model(pixels, dense(centre(backbone(pixels))), name="network")
+        dense.set_weights([head["kernel"], head["bias"]])
+    return for_any_size(network)
+
+
+def _traced(model: keras.Model, batch: int | None = None) -> tuple[Any, list[tf.TensorSpec]]:
+    signature = [tf.TensorSpec((batch, *model.input_shape[1:]), tf.float32, name="pictures")]
+    return tf.function(lambda pictures: model(pictures, training=False), signature, autograph=False), signature
+
+
+def _append_about(about: str, target: Path) -> None:
+    with zipfile.ZipFile(target, "a") as archive:
+        archive.writestr(ABOUT, about)
+
+
+def _keras(model: keras.Model, about: str, target: Path) -> Run:
+    model.save(target)
+    _append_about(about, target)
+    return keras.saving.load_model(target)
+
+
+def _saved_model(model: keras.Model, about: str, target: Path) -> Run:
+    model.export(target, verbose=False)
+    (target / "assets.extra").mkdir()
+    (target / "assets.extra" / ABOUT).write_text(about, "utf-8")
+    loaded = tf.saved_model.load(target)
+    return lambda batch: loaded.serve(batch)
+
+
+def _onnx(model: keras.Model, about: str, target: Path) -> Run:
+    """Neither this converter nor LiteRT's has the antialiased resize, so both take pictures at the network's size."""
+    import onnx
+    import onnxruntime
+    import tf2onnx
+    from tf2onnx.handler import tf_op
+
+    @tf_op("Erfc")
+    class Erfc:
+        """TensorFlow's exact GELU uses Erfc, which ONNX lacks and tf2onnx would leave in the graph."""
+
+        @classmethod
+        def version_9(cls, graph: Any, node: Any, **_: Any) -> None:
+            one = graph.make_const(f"{node.name}/one", np.ones((), np.float32))
+            erf = graph.make_node("Erf", [node.input[0]])
+            node.type = "Sub"
+            graph.replace_inputs(node, [one.output[0], erf.output[0]])
+
+    function, signature = _traced(model.get_layer("network"))
+    converted, _ = tf2onnx.convert.from_function(function, signature, opset=17)
+    onnx.helper.set_model_props(converted, {ABOUT: about})
+    onnx.save(converted, target)
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(target, providers=["CPUExecutionProvider"])
+    return lambda batch: session.run(None, {"pictures": batch})[0]
+
+
+def _tflite(model: keras.Model, about: str, target: Path) -> Run:
+    from ai_edge_litert.interpreter import Interpreter
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    function, _ = _traced(model.get_layer("network"), batch=1)
+    # The converter does not find Keras 3's variables by itself.
+    frozen = convert_variables_to_constants_v2(function.get_concrete_function())
+    target.write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert())
+    _append_about(about, target)  # A zip archive after the model is LiteRT's own way to carry labels.
+    interpreter = Interpreter(str(target))
+    interpreter.allocate_tensors()
+
+    def run(batch: np.ndarray) -> Any:
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], batch)
+        interpreter.invoke()
+        return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+    return run
+
+
+def main(folder: Path, target: Path) -> None:
+    run = write(folder, target)
+    with np.load(target.with_name("inputs.npz")) as inputs:
+        np.save(target.with_name("outputs.npy"), [np.asarray(run(inputs[name][None]))[0] for name in inputs.files])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

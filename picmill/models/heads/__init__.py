@@ -1,0 +1,1 @@
+"""From features or scores to calibrated probabilities."""

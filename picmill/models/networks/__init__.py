@@ -1,0 +1,1 @@
+"""Networks that are trained, from scratch or from pretrained weights."""

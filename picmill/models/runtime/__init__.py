@@ -1,0 +1,1 @@
+"""Keras, its backend and the hardware under it."""

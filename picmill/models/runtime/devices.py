@@ -1,0 +1,132 @@
+"""Puts Keras to work on this machine's devices. With hardware.py, the only training code that names a backend."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from picmill.models.runtime import hardware
+
+# Layers draw their seeds from one generator for the whole process, so seeded networks are built one at a time.
+_building = threading.RLock()
+_switching = threading.Lock()
+_tf32_found: list[bool] = []
+
+
+def fast_precision() -> str:
+    if hardware.bfloat16():
+        return "mixed_bfloat16"
+    return "mixed_float16" if hardware.gpus() else "float32"
+
+
+def compiles() -> bool:
+    """XLA pays on a GPU. On a CPU, TensorFlow's own kernels are faster."""
+    return hardware.gpus() > 0 or keras.backend.backend() == "jax"
+
+
+@contextmanager
+def building(precision: str = "float32", seed: int = 0) -> Iterator[None]:
+    """Layers made inside compute in `precision`, and start from weights that the seed fixes."""
+    with _building:
+        before = keras.config.dtype_policy()
+        keras.config.set_dtype_policy(precision)
+        keras.utils.set_random_seed(seed)
+        try:
+            yield
+        finally:
+            keras.config.set_dtype_policy(before)
+
+
+@contextmanager
+def spread_over(devices: list[str]) -> Iterator[None]:
+    """Models made and trained inside divide each batch among the devices."""
+    if len(devices) < 2:
+        yield
+    elif keras.backend.backend() == "jax":
+        with keras.distribution.DataParallel(devices=devices, auto_shard_dataset=False).scope():
+            yield
+    else:
+        import tensorflow as tf
+
+        with tf.distribute.MirroredStrategy(devices).scope():
+            yield
+
+
+def all_gpus() -> list[str]:
+    return [f"gpu:{index}" for index in range(hardware.gpus())]
+
+
+@contextmanager
+def _full_float32() -> Iterator[None]:
+    """Recent GPUs round float32 products to 10 bits unless told otherwise; scores must not depend on that."""
+    if not hardware.gpus():
+        yield
+    elif keras.backend.backend() == "jax":
+        import jax
+
+        with jax.default_matmul_precision("highest"):
+            yield
+    else:
+        with _without_tf32():
+            yield
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """TensorFlow has one switch for the whole process, so the last thread to leave puts back what the first found."""
+    import tensorflow as tf
+
+    with _switching:
+        _tf32_found.append(tf.config.experimental.tensor_float_32_execution_enabled())
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        with _switching:
+            tf.config.experimental.enable_tensor_float_32_execution(_tf32_found.pop())
+
+
+def load(file: Path) -> keras.Model:
+    return with_depthwise(keras.saving.load_model(file, compile=False))
+
+
+def with_depthwise(model: keras.Model) -> keras.Model:
+    """Runs a convolution that has a group for each channel as a depthwise one, with the same weights.
+
+    keras-hub's MobileNet has them. TensorFlow runs grouped convolutions only through XLA, which is slow on a CPU and
+    which the ONNX converter cannot read.
+    """
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.Conv2D) and layer.filters == layer.groups > 1 == layer.kernel.shape[2]:
+            layer.convolution_op = partial(_depthwise, layer)
+    return model
+
+
+def _depthwise(layer: keras.layers.Conv2D, inputs: Any, kernel: Any) -> Any:
+    kernel = keras.ops.transpose(kernel, (0, 1, 3, 2))
+    return keras.ops.depthwise_conv(inputs, kernel, layer.strides, layer.padding, dilation_rate=layer.dilation_rate)
+
+
+def runner(file: Path, exact: bool, dtype: str = "float32") -> Callable[[np.ndarray], np.ndarray]:
+    """Loads a model, to run it on batches of `dtype` pixels: in float32 if `exact`, else in the fastest precision."""
+    with building():
+        saved = load(file)
+        if not exact:
+            for layer in saved._flatten_layers():
+                layer.dtype_policy = fast_precision()
+        # A saved classifier resizes first, which XLA cannot compile. The pictures come at the right size.
+        saved = saved if saved.input_shape[1] else saved.get_layer("network")
+        pixels = keras.Input(saved.input_shape[1:], dtype=dtype)
+        model = keras.Model(pixels, keras.ops.cast(saved(keras.ops.cast(pixels, "float32")), "float32"))
+    model.jit_compile = compiles()
+
+    def run(batch: np.ndarray) -> np.ndarray:
+        with _full_float32() if exact else nullcontext():
+            return model.predict_on_batch(batch)
+
+    return run

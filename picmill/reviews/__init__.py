@@ -1,0 +1,1 @@
+"""Doubtful pictures, the page that shows them, and the user's decisions."""

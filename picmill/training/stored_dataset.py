@@ -1,0 +1,110 @@
+"""A stored dataset version, in the form that models take it."""
+
+import io
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import overload
+
+import numpy as np
+
+from picmill.core.hashing import fingerprint
+from picmill.core.item import Item
+from picmill.models.backbones.features import extractor
+from picmill.models.examples import Examples
+from picmill.models.plan import Plan
+from picmill.models.runtime.hardware import gpus
+from picmill.store.ledger import Batch, Spool, batches, read_blobs
+from picmill.store.project import Project
+from picmill.store.records import DatasetRecord
+
+EMBED_ROWS = 512
+GPU_EMBED_ROWS = 8192  # enough to pay for starting the decoding processes
+
+
+class PictureStream(Sequence[bytes]):
+    """Pictures read one by one from a spool on disk, which is filled on first use."""
+
+    def __init__(self, stored: "StoredDataset", items: Sequence[Item]) -> None:
+        self._stored = stored
+        self._ids = _ids(items)
+
+    @cached_property
+    def _spool(self) -> Spool:
+        return Spool(self._stored.project.store, self._stored.ledger.blobs(self._ids))
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    @overload
+    def __getitem__(self, index: int) -> bytes: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[bytes]: ...
+    def __getitem__(self, index: int | slice) -> bytes | list[bytes]:
+        if isinstance(index, slice):
+            return [self._spool[key] for key in self._ids[index]]
+        return self._spool[self._ids[index]]
+
+
+class StoredDataset:
+    def __init__(self, project: Project, dataset: DatasetRecord) -> None:
+        self.project = project
+        self.dataset = dataset
+        self.ledger = project.ledger(dataset.pictures)
+
+    @cached_property
+    def items(self) -> list[Item]:
+        return self.project.items(self.dataset)
+
+    @cached_property
+    def _unit_numbers(self) -> dict[str | None, int]:
+        """One numbering for all splits, since a head is fitted on two of them together."""
+        units = dict.fromkeys(item.unit for item in self.split("train", "val", "test"))
+        return {unit: number for number, unit in enumerate(units)}
+
+    def split(self, *sides: str) -> list[Item]:
+        """In an order that depends on content alone, so that one dataset version trains one way."""
+        return sorted((item for item in self.items if item.split in sides), key=lambda item: item.id or "")
+
+    def pictures(self, ids: Sequence[str]) -> Mapping[str, bytes]:
+        return dict(read_blobs(self.project.store, self.ledger.blobs(ids)))
+
+    def features_ledger(self, plan: Plan) -> str:
+        return f"features-{fingerprint(self.dataset.pictures, plan.features_key)}"
+
+    def unembedded(self, plan: Plan, items: Sequence[Item], exact: bool) -> list[Batch]:
+        """Scored pictures need exact features: those that `predict` would compute."""
+        rows = self.project.ledger(self.features_ledger(plan)).rows()
+        done = {key for key, row in rows.items() if row["exact"] or not exact}
+        return batches(self.ledger.blobs(set(_ids(items)) - done), GPU_EMBED_ROWS if gpus() else EMBED_ROWS)
+
+    def features(self, ledger: str, items: Sequence[Item]) -> np.ndarray:
+        ids = _ids(items)
+        found = dict(read_blobs(self.project.store, self.project.ledger(ledger).blobs(ids)))
+        return np.array([np.frombuffer(found[key], np.float32) for key in ids])
+
+    def examples(self, plan: Plan, classes: list[str], items: Sequence[Item]) -> Examples:
+        """Pictures of a class that training lacks cannot guide any choice, and are left out."""
+        numbers = {name: number for number, name in enumerate(classes)}
+        items = [item for item in items if item.label in numbers]
+        labels = np.array([numbers[item.label or ""] for item in items], dtype=np.int64)
+        units = np.array([self._unit_numbers[item.unit] for item in items], dtype=np.int64)
+        features = self.features(self.features_ledger(plan), items) if plan.method == "frozen" and items else None
+        return Examples(PictureStream(self, items), labels, units, features)
+
+    def glyphs(self, classes: list[str]) -> np.ndarray | None:
+        if not self.dataset.glyphs:
+            return None
+        with np.load(io.BytesIO(self.project.get(self.dataset.glyphs))) as stored:
+            return stored["glyphs"][np.searchsorted(stored["classes"], classes)]
+
+
+def embed_batch(project: Project, batch: Batch, ledger: str, plan: Plan, exact: bool) -> int:
+    ids, pictures = zip(*batch.read(project.store), strict=True)
+    features = extractor(plan).embed(pictures, exact).astype(np.float32)
+    rows = [{"id": key, "exact": exact, "data": row.tobytes()} for key, row in zip(ids, features, strict=True)]
+    project.ledger(ledger).append(rows)
+    return len(rows)
+
+
+def _ids(items: Sequence[Item]) -> list[str]:
+    return [item.picture or "" for item in items]
