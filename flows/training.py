@@ -84,8 +84,8 @@ def _train(project: Project, dataset: str, recipe: str, expect_gpu: bool) -> Mod
         if expect_gpu and not gpus():
             warn_no_gpu(project.name)
         job = Job(project, record, recipe, settings.model)
-        embedded = tasks.embed_all(job, settings.dask)
-        tasks.train(job)
+        embedded, seconds = tasks.embed_all(job, settings.dask)
+        tasks.train(job, seconds)
         return Modelled(version, trained=True, embedded=embedded)
 
 
@@ -102,8 +102,7 @@ def _evaluate(project: Project, version: str, recipe: str) -> None:
         before = project.state()
         if not before.models:
             raise UserError(f"{project.name} has no model to evaluate. Train one first.")
-        model = project.model(version or before.models[-1].version)
-        assessment = Assessment(project, project.model(model.refit_of or model.version), recipe)
+        assessment = Assessment(project, project.scored(version or before.models[-1].version), recipe)
         tasks.judge(assessment)
         model, settings = assessment.model, assessment.recipe
         if settings.gate.refit and model.passed and not before.refit(model.version):
@@ -128,7 +127,7 @@ def promotion_flow(
     """Choose the current model yourself, or roll back. The choice stands until the data changes."""
     opened = open_project(project, store)
     current = choose_model(opened, model, rollback)
-    tasks.show_model(opened, opened.model(current).refit_of or current)
+    tasks.show_model(opened, opened.scored(current).version)
     conclude(f"model {current} is in use")
     return current
 

@@ -2,16 +2,14 @@
 
 import shlex
 import threading
-import time
+from functools import partial
 
-from picmill.models.plan import Plan
 from picmill.recipe.model import Model
 from picmill.report import account
 from picmill.report.comparison import Contender, comparison_markdown
 from picmill.report.links import report_link
 from picmill.report.markup import markdown_text
 from picmill.report.summary import summary_markdown
-from picmill.store.ledger import Batch
 from picmill.store.project import Project
 from picmill.store.records import ModelRecord
 from picmill.tasks.artifacts import show_markdown
@@ -26,25 +24,17 @@ from picmill.training.stored_dataset import embed_batch
 _one_training = threading.Lock()
 
 
-@stage("embed")
-def embed(batch: Batch, project: Project, ledger: str, plan: Plan, exact: bool) -> int:
-    return embed_batch(project, batch, ledger, plan, exact)
+embed = stage("embed")(embed_batch)
 
 
-def embed_all(job: Job, dask: str | None) -> int:
-    started, count = time.monotonic(), 0
-    for work in job.embeddings():
-        title = "Embedding the test split" if work.exact else "Embedding"
-        shared = {"project": job.project, "ledger": work.ledger, "plan": work.plan, "exact": work.exact}
-        count += sum(run_each(title, embed, work.batches, dask, **shared))
-    job.embedding_seconds = time.monotonic() - started
-    return count
+def embed_all(job: Job, dask: str | None) -> tuple[int, float]:
+    return job.embed(partial(run_each, work=embed, dask=dask))
 
 
 @stage("train")
-def train(job: Job) -> None:
+def train(job: Job, embedding_seconds: float) -> None:
     with _one_training:
-        job.train()
+        job.train(embedding_seconds)
 
 
 @stage("refit")

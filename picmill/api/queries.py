@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from picmill.api.projects import Where, existing
 from picmill.report.standing import write_report
+
+if TYPE_CHECKING:
+    from picmill.inference.model import Answer
 
 EXPORT_SAMPLES = 8
 
@@ -46,8 +49,7 @@ def status(name: str, *, store: Where = None, version: str | None = None) -> dic
 def find_report(name: str, *, store: Where = None, version: str | None = None) -> Path:
     """A local file with the report on the current model, or on `version`."""
     project = existing(name, store)
-    model = project.model(version)
-    model = project.model(model.refit_of or model.version)
+    model = project.scored(version)
     if not model.report:
         from picmill.training.assessment import Assessment
 
@@ -65,7 +67,7 @@ def predict(
     store: Where = None,
     version: str | None = None,
     output: str | Path = "glyphs",
-) -> Iterator[dict[str, Any]]:
+) -> Iterator["Answer"]:
     """An answer for each picture in the files, folders or URLs. A glyph model writes its drawings to `output`."""
     from picmill.api.predicting import predict_all
 

@@ -73,7 +73,7 @@ class Scores(BaseModel):
     calibration_error: float
     calibration: list[Bin]
     one_off: float | None  # right or a neighbour, for ordered classes
-    mse: float | None  # for glyph models
+    mse: float | None = None  # for a target that draws
     classes: list[ClassScore]
     confusion: list[list[int]]  # true class by predicted class, in the order of `classes`
     by_year: list[Slice]
@@ -95,9 +95,10 @@ def score(
     predictions: Predictions,
     *,
     ordered: Sequence[str] = (),
-    mse: float | None = None,
+    own: Mapping[str, float] | None = None,
     caveats: Mapping[str, str] | None = None,
 ) -> Scores:
+    """`own` are the metrics of the target."""
     caveats = dict(caveats or {})
     whole = _slice("", predictions, np.arange(len(predictions.items)))
     best_guess = np.bincount(predictions.truth).argmax()
@@ -132,7 +133,7 @@ def score(
         calibration_error=sum(b.pictures * abs(b.accuracy - b.confidence) for b in calibration) / whole.pictures,
         calibration=calibration,
         one_off=_one_off(predictions, ordered) if ordered else None,
-        mse=mse,
+        **own or {},
         classes=classes,
         confusion=confusion.tolist(),
         by_year=_slices(predictions, [item.year for item in predictions.items]),

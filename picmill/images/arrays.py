@@ -4,9 +4,12 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+import psutil
 from PIL import Image
 
 from picmill.core.workers import on_threads
+
+_SHARE_OF_FREE_MEMORY = 0.25
 
 Reader = Callable[[bytes], np.ndarray]
 
@@ -34,12 +37,30 @@ def runs(count: int, length: int) -> list[range]:
     return [range(start, min(start + length, count)) for start in range(0, count, length)]
 
 
-def stacked(pictures: Sequence[bytes], read: Reader, rows: Iterable[int]) -> np.ndarray:
-    return np.stack([read(pictures[row]) for row in rows])
+class Pixels:
+    """Batches of pictures, read on threads. With `keep`, each is read once, if all of them fit in memory."""
 
+    def __init__(self, pictures: Sequence[bytes], read: Reader, keep: bool = False) -> None:
+        self._pictures, self._read, self._kept = pictures, read, None
+        first = read(pictures[0]) if len(pictures) else np.zeros(0)
+        if keep and len(pictures) * first.nbytes <= _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available:
+            self._kept = np.empty((len(pictures), *first.shape), first.dtype)
+        self._decoded = np.zeros(len(pictures), bool)
+        # Small pictures decode in less time than threads take to hand over the interpreter.
+        self._threads = 1 if len(first) <= 64 else None
 
-def batches(pictures: Sequence[bytes], read: Reader, length: int) -> Iterator[np.ndarray]:
-    return on_threads(lambda rows: stacked(pictures, read, rows), runs(len(pictures), length))
+    def _take(self, rows: np.ndarray) -> np.ndarray:
+        if self._kept is None:
+            return np.stack([self._read(self._pictures[row]) for row in rows.tolist()])
+        for row in rows[~self._decoded[rows]].tolist():
+            self._kept[row], self._decoded[row] = self._read(self._pictures[row]), True
+        return self._kept[rows]
+
+    def batches(self, rows: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        return on_threads(self._take, rows, self._threads)
+
+    def in_order(self, length: int) -> Iterator[np.ndarray]:
+        return self.batches([np.array(run) for run in runs(len(self._pictures), length)])
 
 
 def in_steady_batches(run: Callable[[np.ndarray], np.ndarray], arrays: Iterable[np.ndarray], length: int) -> np.ndarray:

@@ -4,13 +4,21 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+
 from picmill.models.plan import Plan
+from picmill.targets.classes import Classes
+from picmill.targets.registry import TARGETS
 
 CARD = "model.json"
 NETWORK = "model.keras"
 BACKBONE = "backbone.keras"
 HEAD = "head.npz"
-GLYPHS = "glyphs.npy"
+REFERENCES = "glyphs.npy"
+
+
+def target_of(plan: Plan, references: np.ndarray | None = None) -> Classes:
+    return TARGETS[plan.task](plan.network, plan.size, plan.channels, references)
 
 
 @dataclass(frozen=True)
@@ -18,7 +26,7 @@ class Card:
     plan: Plan
     classes: list[str]
     temperature: float = 1.0
-    """Already part of a classifier's weights. A glyph model's distances are divided by it."""
+    """For the target to apply, unless its ending has made it part of the network."""
     backbone: str | None = None
     """For a frozen model, the SHA-256 of its backbone's file."""
 

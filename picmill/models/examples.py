@@ -36,8 +36,8 @@ class Assignment:
     """Where a network keeps its logs and its checkpoint. It resumes from one that it finds there."""
     checkpointed: Callable[[], None] = lambda: None
     """Called after each epoch."""
-    glyphs: np.ndarray | None = None
-    """The targets, for a plan that draws them."""
+    references: np.ndarray | None = None
+    """For a target that has them."""
     chosen: dict[str, float] = field(default_factory=dict)
     """The kept row of an earlier training, whose epoch, strength and temperature are then repeated."""
 

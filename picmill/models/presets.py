@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from picmill.core.errors import UserError
-from picmill.core.hashing import fingerprint, sha256
 from picmill.models import catalog
 from picmill.models.backbones import weights
 from picmill.models.plan import LIGHT_AUGMENT, Plan
 from picmill.recipe.model import Augment, Method, Model
+from picmill.targets.registry import TARGETS
 
 # Pretrained networks learnt from photos. On many pictures this small, a network of their own does better.
 _TINY_SIDE = 64
@@ -58,8 +57,7 @@ def choose(settings: Model, facts: Facts, gpu: bool) -> Plan:
             values["calm_epochs"] = values["epochs"] // 7
         if not values["augment"].flip:
             values["views"] = 1
-    if settings.task == "glyphs":
-        values["glyph_source"] = _glyph_source(settings)
+    values["glyph_source"] = TARGETS[settings.task].source_of_references(settings) or ""
     if method != "scratch" and network not in (*catalog.BACKBONES, *catalog.ORIGINALS):
         values["commit"] = weights.commit(network)
     plan = Plan(
@@ -81,8 +79,8 @@ def _network(settings: Model, facts: Facts, gpu: bool) -> tuple[str, Method, str
         usual: Method = "scratch" if network in catalog.SCRATCH else "finetune" if trains else "frozen"
         return network, usual if network in catalog.SCRATCH else method or usual, "the recipe names it"
     own = "wide-cnn" if gpu and preset == "best" else "small-cnn"
-    if settings.task == "glyphs":
-        return "small-cnn", "scratch", "glyphs are drawn by a small network of their own"
+    if (target := TARGETS[settings.task]).networks:
+        return target.networks[0], "scratch", f"it takes a small network of its own to {target.verb}"
     if method == "scratch":
         return own, method, "the recipe asks for training from scratch"
     if method is None and facts.side <= _TINY_SIDE and facts.pictures >= _MANY_PICTURES:
@@ -106,12 +104,10 @@ def _check(settings: Model, network: str, method: Method) -> None:
     given = [name for name in _TRAINING_SETTINGS if getattr(settings, name) is not None]
     if method == "frozen" and given:
         raise UserError(f"model.{given[0]} has no effect on a frozen network. Remove it, or set `method: finetune`.")
-    if settings.task == "glyphs" and network not in (*catalog.SCRATCH, "original-handwriting"):
-        raise UserError(f"model.network: {network} cannot draw glyphs. Use small-cnn or original-handwriting.")
-    if settings.task != "glyphs" and (settings.font or settings.glyphs or network == "original-handwriting"):
-        raise UserError("model.font, model.glyphs and original-handwriting are for drawing glyphs. Set `task: glyphs`.")
-    if settings.font and settings.glyphs:
-        raise UserError("model.font and model.glyphs both give the glyphs. Keep one.")
+    if (able := TARGETS[settings.task].networks) and network not in able:
+        raise UserError(f"model.network: {network} cannot {TARGETS[settings.task].verb}. Use {' or '.join(able)}.")
+    for target in TARGETS.values():
+        target.check(settings, network)
 
 
 def _check_size(plan: Plan) -> None:
@@ -155,8 +151,8 @@ def _finetuning(settings: Model, facts: Facts, network: str, gpu: bool) -> dict[
 
 
 def _from_scratch(settings: Model, facts: Facts, network: str, gpu: bool) -> dict[str, Any]:
-    glyphs = settings.task == "glyphs"
-    characters, wide = glyphs or facts.digits, network == "wide-cnn"
+    target = TARGETS[settings.task]
+    characters, wide = target.characters or facts.digits, network == "wide-cnn"
     batch = 256 if facts.pictures >= 20_000 else 64 if facts.pictures >= 1_000 else 32
     if characters:
         epochs = {"fast": 2, "balanced": 4, "best": 12}[settings.preset]
@@ -165,23 +161,14 @@ def _from_scratch(settings: Model, facts: Facts, network: str, gpu: bool) -> dic
     # A few pictures need more passes to make enough steps.
     epochs = max(epochs, min(60, math.ceil(300 * batch / max(1, facts.pictures))))
     return {
-        "size": 28 if glyphs else max(24, min(facts.side, _TINY_SIDE)),
-        "channels": 1 if glyphs or facts.grey else 3,
+        "size": max(24, min(facts.side, _TINY_SIDE)),
+        "channels": 1 if facts.grey else 3,
         "epochs": epochs,
         "batch": batch,
         "optimizer": "muon",
         "learning_rate": 0.005 if wide else 0.015 if characters else 0.008,
         "weight_decay": 0.1 if characters else 0.2,
-        "label_smoothing": 0 if glyphs else 0.1,
+        "label_smoothing": 0.1,
         "augment": _augment(characters or facts.edits, settings.epochs or epochs),
         "views": 2 if settings.preset == "fast" else 12,
-    }
-
-
-def _glyph_source(settings: Model) -> str:
-    if settings.font and Path(settings.font).is_file():
-        return sha256(Path(settings.font).read_bytes())[:16]
-    if settings.glyphs and Path(settings.glyphs).is_dir():
-        files = sorted(file for file in Path(settings.glyphs).iterdir() if file.is_file())
-        return fingerprint([(file.name, sha256(file.read_bytes())) for file in files])
-    return ""
+    } | target.training

@@ -14,8 +14,6 @@ def train(assignment: Assignment) -> Trained:
     plan = assignment.plan
     if len(np.unique(assignment.train.labels)) < 2:
         raise UserError("Training needs pictures of two classes or more in the training split. Add another class.")
-    if (plan.task == "glyphs") != (assignment.glyphs is not None):
-        raise ValueError("Targets go with the glyphs task, and with no other.")
     assignment.folder.mkdir(parents=True, exist_ok=True)
     if plan.method == "frozen":
         from picmill.models.heads.linear import fit_head

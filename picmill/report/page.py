@@ -18,6 +18,7 @@ from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores
 from picmill.report import inventory, plots
 from picmill.report.markup import Pictures, data_address, render, thumbnails
+from picmill.targets.classes import Classes
 
 _SAMPLES, _MISTAKES, _CLUSTERS, _COPIES, _PAIRS = 24, 16, 8, 4, 8
 
@@ -44,7 +45,8 @@ class Content:
     previous: tuple[str, Scores] | None  # the version and scores of the model that was current
     folds: list[float]  # cross-validation accuracies
     refit: str | None  # the version of the refit model that carries this score
-    sheet: bytes | None  # a PNG of glyphs, before and after
+    target: Classes
+    sheet: bytes | None  # a PNG of test pictures, before and after
     pictures: Pictures
 
 
@@ -122,8 +124,8 @@ def figures(content: Content) -> list[Figure]:
         Figure("Log loss", f"{scores.log_loss:.3f}", f"guessing gets {shares @ np.log(1 / shares):.3f}"),
         Figure("Calibration error", percent(scores.calibration_error), "confidence against accuracy"),
     ]
-    if scores.mse is not None:
-        shown.append(Figure("Mean squared error", f"{scores.mse:.3g}", "drawn against true glyph"))
+    for key, (name, meaning) in content.target.figures.items():
+        shown.append(Figure(name, f"{getattr(scores, key):.3g}", meaning))
     if content.folds:
         each = ", ".join(map(percent, content.folds))
         shown.append(Figure(f"Mean of {len(content.folds)} folds", percent(statistics.fmean(content.folds)), each))

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from picmill.core import progress
 from picmill.models.plan import Plan
 from picmill.models.presets import Facts, choose
 from picmill.recipe.model import Model
@@ -13,19 +12,15 @@ from picmill.store.lease import working
 from picmill.store.pages import write_page
 from picmill.store.project import Project
 from picmill.store.records import DatasetRecord, State
-from picmill.training.stored_dataset import StoredDataset, embed_batch
+from picmill.training.stored_dataset import StoredDataset
 
 
 def write_review(project: Project, dataset: DatasetRecord) -> Path:
     stored = StoredDataset(project, dataset)
     items, plan = stored.split("train", "val", "test"), _frozen_plan(project, dataset)
-    ledger = stored.features_ledger(plan)
     with working(project, "review"):
-        missing = stored.unembedded(plan, items, exact=False)
-        with progress.step("Embedding", sum(map(len, missing))) as advance:
-            for batch in missing:
-                advance(embed_batch(project, batch, ledger, plan, exact=False))
-        features = stored.features(ledger, items)
+        stored.embed(plan, items, exact=False)
+        features = stored.features(stored.features_ledger(plan), items)
     decided = project.reviews()
     suspects = [suspect for suspect in find_suspects(items, features) if suspect.item.picture not in decided]
     strays = [item for item in off_topic(items, features) if item.picture not in decided]

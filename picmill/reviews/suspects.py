@@ -7,9 +7,9 @@ import numpy as np
 
 from picmill.core.item import Item
 from picmill.evaluation.predictions import number_units
+from picmill.models.heads.ridge import Ridge
 
-_FOLDS = 10
-_RIDGE = 2.0  # for features of unit length; the ranking hardly changes between 1 and 3
+_RIDGE = 2.0  # the ranking hardly changes between 1 and 3
 
 _NEIGHBOURHOOD = 0.05  # a share of the data, so that a handful of similar strays cannot vouch for each other
 _DEVIATIONS = 3.0
@@ -32,8 +32,10 @@ def find_suspects(items: Sequence[Item], features: np.ndarray) -> list[Suspect]:
     names, labels = _number_labels(items)
     if len(names) < 2:
         return [Suspect(item, item.label or "", 0.0) for item in items]
-    votes = _out_of_fold_votes(features, labels, number_units(items) % _FOLDS)
     rows = np.arange(len(items))
+    # A wrong label pulls a ridge only a little, and each unit is judged without itself.
+    ridge = Ridge(features.astype(np.float32, copy=False), labels, len(names))
+    votes = ridge.held_out(rows, number_units(items), [_RIDGE])[0] + ridge.prior
     own = votes[rows, labels]
     votes[rows, labels] = -np.inf
     rivals, margins = votes.argmax(axis=1), votes.max(axis=1) - own
@@ -64,23 +66,6 @@ def _unit_length(features: np.ndarray) -> np.ndarray:
     points = features.astype(np.float32)
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
     return points
-
-
-def _out_of_fold_votes(features: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Ridge regression onto the classes: a wrong label pulls it only a little, and it has a closed form.
-
-    A fold's fit is the whole data's sums less that fold's, so that all the folds cost about two passes.
-    """
-    points = _unit_length(features - features.mean(axis=0, dtype=np.float32))
-    points = np.column_stack([points, np.ones(len(points), np.float32)])
-    targets = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
-    gram, moments = points.T @ points + _RIDGE * np.eye(points.shape[1]), points.T @ targets
-    votes = np.empty_like(targets)
-    for fold in np.unique(folds):
-        rows = folds == fold
-        held = points[rows]
-        votes[rows] = held @ np.linalg.solve(gram - held.T @ held, moments - held.T @ targets[rows])
-    return votes
 
 
 def _neighbour_distances(points: np.ndarray) -> np.ndarray:

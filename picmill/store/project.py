@@ -136,6 +136,11 @@ class Project:
             raise UserError(f"The project {self.name} has no promoted model yet. Train one with `picmill run`.")
         return record
 
+    def scored(self, version: str | None = None) -> ModelRecord:
+        """As `model`, but for a refit the model that it repeats, whose score and report it shares."""
+        model = self.model(version)
+        return self.model(model.refit_of) if model.refit_of else model
+
     def items(self, dataset: DatasetRecord) -> list[Item]:
         return [Item.from_row(row) for row in decode_table(self.get(dataset.items))]
 

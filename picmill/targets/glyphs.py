@@ -1,40 +1,151 @@
-"""Handwriting in, clean glyphs out: the glyphs to draw, and scans made to look like the training digits."""
+"""Handwriting in, a clean glyph out. A drawing's class is that of the glyph nearest to it."""
 
 import io
+import logging
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from picmill.core.errors import UserError
+from picmill.core.hashing import fingerprint, sha256
+from picmill.images.handwriting import border, normalised
 from picmill.recipe.model import Model
+from picmill.targets.calibration import softmax
+from picmill.targets.classes import Classes, Outputs, Writer
+
+log = logging.getLogger(__name__)
 
 SIDE = 28
-# MNIST's convention: the ink fits a box of 20 px in 28, and its centre of mass is in the middle.
-_INK_SHARE = 20 / 28
-_SCAN_SIDE = 256
-# Strokes thinner than this share of the character's size are thickened, as they would fade when reduced.
-_STROKE_SHARE = 0.11
-_SHEET_COLUMNS = 10
-_SHEET_CELL = 56
+_ORIGINAL = "original-handwriting"  # it ends in a plain linear layer, and learns by squared error
+# Divides squared distances to the glyphs, as a share of the mean distance between two glyphs, to make logits of them.
+_SPREAD = 0.1
+_SHEET_PICTURES, _SHEET_COLUMNS, _SHEET_CELL = 60, 10, 56
 
 
-def glyph_targets(settings: Model, classes: Sequence[str]) -> np.ndarray:
-    """uint8[classes, side, side], light on dark."""
-    side = settings.size or SIDE
-    if settings.glyphs:
-        targets = _from_folder(Path(settings.glyphs), classes, side)
-    else:
-        targets = [_rendered(settings.font, name, side) for name in classes]
-    seen: dict[bytes, str] = {}
-    for name, target in zip(classes, targets, strict=True):
-        if not target.any():
-            raise UserError(f"The glyph for {name!r} is blank. Give model.font or model.glyphs that has it.")
-        if (other := seen.setdefault(target.tobytes(), name)) != name:
-            raise UserError(f"{other!r} and {name!r} have the same glyph. Give model.font or model.glyphs with both.")
-    return np.stack(targets)
+class Glyphs(Classes):
+    references: np.ndarray  # uint8[classes, side, side], light on dark
+    networks = ("small-cnn", "wide-cnn", _ORIGINAL)
+    training = {"size": SIDE, "channels": 1, "label_smoothing": 0, "views": 1}
+    characters, resizes = True, False
+    verb, score_name = "draw glyphs", "right glyph"
+    figures = {"mse": ("Mean squared error", "drawn against true glyph")}
+
+    @staticmethod
+    def check(settings: Model, network: str) -> None:
+        if settings.task != "glyphs" and (settings.font or settings.glyphs or network == _ORIGINAL):
+            raise UserError(f"model.font, model.glyphs and {_ORIGINAL} are for drawing glyphs. Set `task: glyphs`.")
+        if settings.font and settings.glyphs:
+            raise UserError("model.font and model.glyphs both give the glyphs. Keep one.")
+
+    @staticmethod
+    def references_for(settings: Model, classes: Sequence[str]) -> np.ndarray:
+        side = settings.size or SIDE
+        if settings.glyphs:
+            targets = _from_folder(Path(settings.glyphs), classes, side)
+        else:
+            targets = [_rendered(settings.font, name, side) for name in classes]
+        seen: dict[bytes, str] = {}
+        for name, target in zip(classes, targets, strict=True):
+            if not target.any():
+                raise UserError(f"The glyph for {name!r} is blank. Give model.font or model.glyphs that has it.")
+            if (other := seen.setdefault(target.tobytes(), name)) != name:
+                raise UserError(
+                    f"{other!r} and {name!r} have the same glyph. Give model.font or model.glyphs with both."
+                )
+        return np.stack(targets)
+
+    @staticmethod
+    def source_of_references(settings: Model) -> str:
+        if settings.font and Path(settings.font).is_file():
+            return sha256(Path(settings.font).read_bytes())[:16]
+        if settings.glyphs and Path(settings.glyphs).is_dir():
+            files = sorted(file for file in Path(settings.glyphs).iterdir() if file.is_file())
+            return fingerprint([(file.name, sha256(file.read_bytes())) for file in files])
+        return ""
+
+    @cached_property
+    def _ink(self) -> np.ndarray:
+        """A row for each glyph, from 0 to 1."""
+        return self.references.reshape(len(self.references), -1).astype(np.float32) / 255
+
+    @cached_property
+    def _apart(self) -> float:
+        return max(1e-3, 2 * float(self._ink.var(axis=0).sum()))
+
+    def read(self, picture: bytes) -> np.ndarray:
+        return normalised(picture, self.size)
+
+    def read_exactly(self, picture: bytes) -> np.ndarray:
+        return np.repeat(self.read(picture), 3, axis=-1).astype(np.float32)
+
+    def head(self, features: Any, classes: int, initializer: str) -> Any:
+        from keras import layers
+
+        activation = None if self.network == _ORIGINAL else "sigmoid"
+        ink = layers.Dense(self._ink.shape[1], activation, dtype="float32", name="head")(features)
+        return layers.Reshape(self.references.shape[1:], dtype="float32")(ink)
+
+    def ending(self, outputs: Any, temperature: float) -> Any:
+        from keras import layers
+
+        return layers.ReLU(max_value=1.0)(outputs)
+
+    def logits(self, outputs: Any) -> Any:
+        from keras import ops
+
+        products = ops.matmul(ops.reshape(outputs, (-1, self._ink.shape[1])), self._ink.T)
+        return (2 * products - np.square(self._ink).sum(axis=1)) / (_SPREAD * self._apart)
+
+    def loss(self, labels: Any, outputs: Any) -> Any:
+        from keras import ops
+
+        drawn, right = ops.reshape(outputs, (-1, self._ink.shape[1])), ops.matmul(labels, self._ink)
+        if self.network == _ORIGINAL:
+            return ops.sum(ops.square(drawn - right), axis=1)
+        return super().loss(labels, outputs) + ops.sum(ops.binary_crossentropy(right, drawn), axis=1) / self._apart
+
+    def scores(self, outputs: np.ndarray, ended: bool = False) -> np.ndarray:
+        """Minus the squared distance from each drawing to each glyph, up to a constant for each drawing."""
+        return 2 * outputs.reshape(-1, self._ink.shape[1]).clip(0, 1) @ self._ink.T - np.square(self._ink).sum(axis=1)
+
+    def outputs(self, exported: np.ndarray, temperature: float) -> Outputs:
+        return Outputs(softmax(self.scores(exported) / temperature), exported)
+
+    def metrics(self, outputs: Outputs, truth: np.ndarray) -> dict[str, float]:
+        return {"mse": float(np.mean((outputs.exported.reshape(len(truth), -1) - self._ink[truth]) ** 2))}
+
+    def sheet(self, pictures: Sequence[bytes], exported: np.ndarray) -> bytes:
+        data = io.BytesIO()
+        _sheet(pictures[:_SHEET_PICTURES], exported[:_SHEET_PICTURES]).save(data, "PNG")
+        return data.getvalue()
+
+    @contextmanager
+    def writing(self, folder: Path) -> Iterator[Writer]:
+        """Writes each drawing, dark on light, and a before-and-after sheet of the first of them."""
+        names, shown = set[str](), list[tuple[bytes, np.ndarray]]()
+
+        def write(source: str, picture: bytes, drawing: np.ndarray) -> dict[str, Any]:
+            stem = re.sub(r"[^\w.-]+", "-", Path(source).stem)[:100]
+            names.add(stem := f"{stem}-{len(names)}" if stem in names else stem)
+            folder.mkdir(parents=True, exist_ok=True)
+            path = folder / f"{stem}.glyph.png"
+            Image.fromarray(np.round(255 * (1 - drawing.clip(0, 1))).astype(np.uint8)).save(path)
+            if len(shown) < _SHEET_PICTURES:
+                shown.append((picture, drawing))
+            return {"glyph": str(path)}
+
+        yield write
+        if shown:
+            pictures, drawings = zip(*shown, strict=True)
+            _sheet(pictures, np.array(drawings)).save(folder / "before-and-after.png")
+            log.info("The glyphs and before-and-after.png are in %s.", folder)
 
 
 def _rendered(file: str | None, text: str, side: int) -> np.ndarray:
@@ -78,103 +189,13 @@ def _from_folder(folder: Path, classes: Sequence[str], side: int) -> list[np.nda
 
 def _ink_of_glyph(image: Image.Image) -> Image.Image:
     opacity = image.convert("RGBA").getchannel("A")
-    if np.median(_border(np.asarray(opacity))) == 0:
+    if np.median(border(np.asarray(opacity))) == 0:
         return opacity
     grey = image.convert("L")
-    return ImageOps.invert(grey) if np.median(_border(np.asarray(grey))) > 127 else grey
+    return ImageOps.invert(grey) if np.median(border(np.asarray(grey))) > 127 else grey
 
 
-def _border(pixels: np.ndarray) -> np.ndarray:
-    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
-
-
-def normalised(picture: bytes, size: int) -> np.ndarray:
-    """One character, in either polarity and anywhere in the picture, as uint8[size, size, 1] in MNIST's form."""
-    image: Image.Image = Image.open(io.BytesIO(picture))
-    if image.mode != "L":
-        image = image.convert("L")
-    if image.size == (size, size):
-        pixels = np.asarray(image)
-        for candidate in (pixels, ~pixels):
-            if _is_normal(image if candidate is pixels else Image.fromarray(candidate), candidate):
-                return candidate[..., None]
-    image.thumbnail((2 * _SCAN_SIDE, 2 * _SCAN_SIDE))
-    ink = _character(_ink(np.asarray(image, np.float32)))
-    return _centred(ink, size)[..., None]
-
-
-def _is_normal(image: Image.Image, pixels: np.ndarray) -> bool:
-    box, size = image.getbbox(), len(pixels)
-    if box is None or abs(max(box[2] - box[0], box[3] - box[1]) / size - _INK_SHARE) > 0.08 or pixels.max() < 200:
-        return False
-    return max(abs(place - size / 2) for place in _centre_of_mass(pixels)) <= 1
-
-
-def _centre_of_mass(pixels: np.ndarray) -> tuple[float, float]:
-    rows, columns = pixels.sum(axis=1), pixels.sum(axis=0)
-    total = rows.sum()
-    return float(rows @ np.arange(len(rows)) / total), float(columns @ np.arange(len(columns)) / total)
-
-
-def _ink(grey: np.ndarray) -> np.ndarray:
-    """How far each pixel is from the paper, from 0 to 1. The paper may be lit unevenly."""
-    y, x = np.meshgrid(*(np.linspace(-1, 1, length) for length in grey.shape), indexing="ij")
-    terms = np.stack([np.ones_like(x), x, y, x * y, x * x, y * y], axis=-1)
-    stride = max(1, min(grey.shape) // 48)
-    some_terms, some = terms[::stride, ::stride].reshape(-1, 6), grey[::stride, ::stride].ravel()
-    # The paper is a smooth surface through the pixels that are nearest to it, starting from the border's level.
-    away = np.abs(some - np.median(_border(grey)))
-    for _ in range(4):
-        paper = away <= max(2.0, 2.5 * np.quantile(away, 0.4))
-        surface = np.linalg.lstsq(some_terms[paper], some[paper])[0]
-        away = np.abs(some - some_terms @ surface)
-    ink = grey - terms @ surface
-    ink *= np.sign(np.sum(ink**3))
-    if ink.max() < 8:
-        return np.zeros_like(ink)
-    full = np.quantile(ink[ink > ink.max() / 3], 0.7)
-    return np.clip((ink / full - 0.15) / 0.85, 0, 1)
-
-
-def _character(ink: np.ndarray) -> np.ndarray:
-    """The ink cut to its box, less specks, with strokes about as thick as a training digit's."""
-    from scipy import ndimage
-
-    parts, count = ndimage.label(ink > 0.35, np.ones((3, 3)))
-    if not count:
-        return np.zeros((1, 1))
-    areas = np.bincount(parts.ravel())
-    areas[0] = 0
-    solid = (areas >= areas.max() / 12)[parts]
-    ink = ink * ndimage.binary_dilation(solid, np.ones((3, 3)))
-    box = ndimage.find_objects((ink > 0.1).astype(np.int8))[0]
-    ink, solid = ink[box], solid[box]
-    outline = sum(np.count_nonzero(np.diff(np.pad(solid, 1), axis=axis)) for axis in (0, 1))
-    stroke = 2.5 * solid.sum() / outline
-    if (grow := round((_STROKE_SHARE * max(ink.shape) - stroke) / 2)) > 0:
-        padded = Image.fromarray((np.pad(ink, grow) * 255).astype(np.uint8))
-        ink = np.asarray(padded.filter(ImageFilter.MaxFilter(2 * grow + 1))) / 255
-    return ink
-
-
-def _centred(ink: np.ndarray, size: int) -> np.ndarray:
-    canvas = Image.new("L", (size, size))
-    scale = size * _INK_SHARE / max(ink.shape)
-    height, width = (max(1, round(length * scale)) for length in ink.shape)
-    small = Image.fromarray((ink * 255).astype(np.uint8)).resize((width, height), Image.Resampling.LANCZOS)
-    if small.getbbox():
-        y, x = _centre_of_mass(np.asarray(small))
-        canvas.paste(small, (round(size / 2 - x), round(size / 2 - y)))
-    return np.asarray(canvas)
-
-
-def nearness(drawings: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Minus the squared distance from each drawing to each glyph, up to a constant for each drawing."""
-    flat = targets.reshape(len(targets), -1)
-    return 2 * drawings.reshape(-1, flat.shape[1]).clip(0, 1) @ flat.T - np.square(flat).sum(axis=1)
-
-
-def sheet(inputs: Sequence[bytes], drawings: np.ndarray) -> Image.Image:
+def _sheet(inputs: Sequence[bytes], drawings: np.ndarray) -> Image.Image:
     """Rows of pictures, each above what the model drew for it."""
     pitch = _SHEET_CELL + 4
     columns, rows = max(1, min(len(inputs), _SHEET_COLUMNS)), max(1, -(-len(inputs) // _SHEET_COLUMNS))

@@ -1,14 +1,11 @@
 """Scoring a stored model on the test split, gating it, and reporting on it."""
 
-import io
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from itertools import takewhile
-
-import numpy as np
 
 from picmill.core.errors import UserError
 from picmill.core.item import Item
@@ -19,20 +16,18 @@ from picmill.evaluation.caveats import caveats
 from picmill.evaluation.gate import Decision
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores, score
-from picmill.models.card import BACKBONE
-from picmill.models.predictor import Outputs
+from picmill.models.card import BACKBONE, target_of
+from picmill.models.plan import Plan
 from picmill.report.page import Content, render_report
 from picmill.store.forget_list import ForgetList
 from picmill.store.ledger import Spool
 from picmill.store.project import ORIGINALS, Project
 from picmill.store.records import Metrics, ModelRecord, State, timestamp
-from picmill.targets import glyphs
+from picmill.targets.classes import Outputs
 from picmill.training.files import predictor
 from picmill.training.gating import Challenge
 from picmill.training.stored_dataset import PictureStream, StoredDataset
 from picmill.training.versions import is_judged, situation
-
-SHEET_PICTURES = 60
 
 
 class Assessment:
@@ -42,6 +37,8 @@ class Assessment:
         self.recipe = project.recipe(recipe or model.recipe)
         self.forgotten = ForgetList(project.store)
         self.stored = StoredDataset(project, project.dataset(model.dataset))
+        self._trained = project.get_json(model.training)
+        self._plan = Plan(**self._trained["plan"])
         self.test = edits.unreviewed(self.stored.items)
 
     @cached_property
@@ -72,14 +69,12 @@ class Assessment:
 
     def _scores(self) -> Scores:
         predictions, outputs = self._answers
-        mse = None
-        if outputs.drawings is not None and (targets := self.stored.glyphs(predictions.names)) is not None:
-            mse = float(np.mean((outputs.drawings - targets[predictions.truth] / np.float32(255)) ** 2))
+        own = target_of(self._plan, self.stored.references(predictions.names)).metrics(outputs, predictions.truth)
         built = self.project.recipe(self.stored.dataset.recipe)
         doubts = caveats(self.stored.items, faces=built.faces is not None, leaks_kept=built.split.keep_leaks)
         if edited := " ".join(filter(None, (edits.review_caveat(predictions, self.stored.items), self._withdrawals()))):
             doubts["edited_test"] = edited
-        return score(predictions, ordered=self.recipe.model.ordered, mse=mse, caveats=doubts)
+        return score(predictions, ordered=self.recipe.model.ordered, caveats=doubts, own=own)
 
     def _withdrawals(self) -> str | None:
         """What was done to the test split of the model before this one, outside any review."""
@@ -165,7 +160,7 @@ class Assessment:
             )
 
     def report(self) -> Content:
-        judged, trained = self.project.get_json(self.model.scores or ""), self.project.get_json(self.model.training)
+        judged, trained = self.project.get_json(self.model.scores or ""), self._trained
         refit = self.project.state().refit(self.model.version)
         content = Content(
             name=self.project.name,
@@ -188,7 +183,8 @@ class Assessment:
             previous=judged["previous"] and (judged["previous"][0], Scores(**judged["previous"][1])),
             folds=trained["folds"],
             refit=refit.version if refit else None,
-            sheet=self._sheet(),
+            target=target_of(self._plan),
+            sheet=target_of(self._plan).sheet(PictureStream(self.stored, self.test), self._answers[1].exported),
             pictures=self.stored.pictures,
         )
         page = self.project.put(render_report(content).encode(), ".html")
@@ -202,16 +198,6 @@ class Assessment:
         """A recipe that was stored in format 1 has no word on scenes, and none were sought."""
         split = self.project.recipe(self.stored.dataset.recipe).split
         return split.scenes and "scenes" in split.model_fields_set
-
-    def _sheet(self) -> bytes | None:
-        drawings = self._answers[1].drawings
-        if drawings is None:
-            return None
-        data = io.BytesIO()
-        glyphs.sheet(PictureStream(self.stored, self.test[:SHEET_PICTURES]), drawings[:SHEET_PICTURES]).save(
-            data, "PNG"
-        )
-        return data.getvalue()
 
 
 def _versions() -> dict[str, str]:

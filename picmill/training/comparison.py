@@ -10,7 +10,7 @@ from picmill.store.lease import working
 from picmill.store.project import Project
 from picmill.training.files import predictor
 from picmill.training.job import Job
-from picmill.training.stored_dataset import PictureStream, embed_batch
+from picmill.training.stored_dataset import PictureStream
 
 SHARED_SETTINGS = ("task", "ordered", "seed", "time_limit", "font", "glyphs")
 TIMED_PICTURES = 128
@@ -39,12 +39,7 @@ def contend(project: Project, dataset: str, recipe: str, settings: Model) -> Con
         raise UserError("Models are ranked on validation data, and there is none. Add pictures or raise `split.val`.")
     with working(project, f"train-{job.version}"):
         if not project.state().model(job.version):
-            started = time.monotonic()
-            for work in job.embeddings(test=False):
-                for batch in work.batches:
-                    embed_batch(project, batch, work.ledger, work.plan, work.exact)
-            job.embedding_seconds = time.monotonic() - started
-            job.train()
+            job.train(job.embed(test=False)[1])
     model = project.model(job.version)
     details, sizes = project.get_json(model.training), project.store.sizes(f"{project.folder}/objects")
     pictures = PictureStream(job.stored, job.val)[:TIMED_PICTURES]

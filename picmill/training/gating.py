@@ -45,6 +45,7 @@ class Challenge:
             relations = Relating(self._project, self._new.dataset.pictures, self._built).relations()
         return Lineage(now, relations)
 
+    @cached_property
     def _without_comparing(self) -> Decision | None:
         state, current = self._state, self._state.current()
         order = [dataset.version for dataset in state.datasets]
@@ -65,7 +66,7 @@ class Challenge:
     @cached_property
     def leak(self) -> str | None:
         """Why the current model's score is to be withdrawn, if the newer version's ties show that it leaked."""
-        if self._without_comparing() or self._current.withdrawn or self._built.split.keep_leaks:
+        if self._without_comparing or self._current.withdrawn or self._built.split.keep_leaks:
             return None
         test = self._old.split("test")
         still = self._lineage.remaining(test)  # the newer version shows nothing about the others
@@ -85,7 +86,7 @@ class Challenge:
         ask: Callable[[ModelRecord, Sequence[Item]], Predictions],
         settings: Gate,
     ) -> Decision:
-        if decision := self._without_comparing():
+        if decision := self._without_comparing:
             return decision
         lineage, before = self._lineage, self._old.items
         learnt = self._old.split("train", "val", *["test"] * bool(self._current.refit_of))

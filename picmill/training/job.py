@@ -2,9 +2,9 @@
 
 import logging
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,24 +21,13 @@ from picmill.models.presets import Facts, choose
 from picmill.models.runtime.hardware import gpus
 from picmill.recipe.model import Model
 from picmill.store.forget_list import ForgetList
-from picmill.store.ledger import Batch
 from picmill.store.project import Project
 from picmill.store.records import DatasetRecord, ModelRecord, State
 from picmill.training.files import MirroredFolder, drop_checkpoints, store_folder
-from picmill.training.stored_dataset import PictureStream, StoredDataset
+from picmill.training.stored_dataset import PictureStream, RunBatches, StoredDataset, in_turn
 from picmill.training.versions import model_version
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Embedding:
-    """Features that are still to be computed."""
-
-    batches: list[Batch]
-    ledger: str
-    plan: Plan
-    exact: bool
 
 
 class Job:
@@ -51,7 +40,6 @@ class Job:
         self.version = model_version(dataset, settings)
         self.training, self.val = _covering(self.stored.split("train"), self.stored.split("val"))
         self.classes = _classes(self.training)
-        self.embedding_seconds = 0.0
         self._check()
         self.plan = choose(settings, Facts(**dataset.facts), gpus() > 0)
 
@@ -74,17 +62,15 @@ class Job:
         if self.settings.cross_validate and len(self._folds()) < 2:
             raise UserError("`model.cross_validate` needs folds that came with the data, such as Adience's.")
 
-    def embeddings(self, test: bool = True) -> list[Embedding]:
-        if self.plan.method != "frozen":
-            return []
-        ledger = self.stored.features_ledger(self.plan)
-        return [
-            Embedding(self.stored.unembedded(self.plan, self.stored.split(*sides), exact), ledger, self.plan, exact)
-            for sides, exact in ((("train", "val"), False), (("test",), True))
-            if test or not exact
-        ]
+    def embed(self, run: RunBatches = in_turn, test: bool = True) -> tuple[int, float]:
+        """Returns how many pictures lacked features, and the seconds that they took."""
+        started, count = time.monotonic(), 0
+        if self.plan.method == "frozen":
+            count = self.stored.embed(self.plan, self.stored.split("train", "val"), False, run)
+            count += self.stored.embed(self.plan, self.stored.split("test"), True, run) if test else 0
+        return count, time.monotonic() - started
 
-    def train(self) -> None:
+    def train(self, embedding_seconds: float) -> None:
         log.info("%s", self.plan.why)
         folds = [self._score_fold(fold) for fold in self._folds()] if self.settings.cross_validate else []
         with self._assignment("model", self.plan, self.training, self.val) as assignment:
@@ -92,7 +78,7 @@ class Job:
             figures = score(Predictions(self.val, self.classes, trained.val_outputs)) if self.val else None
             details = {
                 "plan": self.plan.model_dump(mode="json"),
-                "seconds": self.embedding_seconds + trained.seconds,
+                "seconds": embedding_seconds + trained.seconds,
                 "history": trained.history,
                 "notes": trained.notes,
                 "folds": folds,
@@ -117,7 +103,7 @@ class Job:
         name = f"{self.version}/{part}-{fingerprint(plan.model_dump(mode='json'))[:6]}"
         with tempfile.TemporaryDirectory(prefix="picmill-") as scratch:
             folder, work = Path(scratch, "model"), MirroredFolder(self.project, name, Path(scratch, "work"))
-            yield Assignment(plan, classes, *sets, folder, work.folder, work.save, self.stored.glyphs(classes))
+            yield Assignment(plan, classes, *sets, folder, work.folder, work.save, self.stored.references(classes))
 
     def _folds(self) -> list[int]:
         return sorted({item.fold for item in self.stored.items if item.kept and item.fold is not None})

@@ -1,12 +1,13 @@
 """A stored dataset version, in the form that models take it."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
+from picmill.core import progress
 from picmill.core.hashing import fingerprint
 from picmill.core.item import Item
 from picmill.models.backbones.features import extractor
@@ -19,6 +20,16 @@ from picmill.store.records import DatasetRecord
 
 EMBED_ROWS = 512
 GPU_EMBED_ROWS = 8192  # enough to pay for starting the decoding processes
+
+
+RunBatches = Callable[..., Iterable[int]]  # runs `embed_batch` on each batch
+
+
+def in_turn(title: str, batches: list[Batch], **shared: Any) -> Iterator[int]:
+    with progress.step(title, sum(map(len, batches))) as advance:
+        for batch in batches:
+            yield embed_batch(batch, **shared)
+            advance(len(batch))
 
 
 class PictureStream(Sequence[bytes]):
@@ -71,11 +82,13 @@ class StoredDataset:
     def features_ledger(self, plan: Plan) -> str:
         return f"features-{fingerprint(self.dataset.pictures, plan.features_key)}"
 
-    def unembedded(self, plan: Plan, items: Sequence[Item], exact: bool) -> list[Batch]:
-        """Scored pictures need exact features: those that `predict` would compute."""
-        rows = self.project.ledger(self.features_ledger(plan)).rows()
-        done = {key for key, row in rows.items() if row["exact"] or not exact}
-        return batches(self.ledger.blobs(set(_ids(items)) - done), GPU_EMBED_ROWS if gpus() else EMBED_ROWS)
+    def embed(self, plan: Plan, items: Sequence[Item], exact: bool, run: RunBatches = in_turn) -> int:
+        """Computes the features that are missing, and counts them. Exact ones are those that `predict` would get."""
+        ledger = self.features_ledger(plan)
+        done = {key for key, row in self.project.ledger(ledger).rows().items() if row["exact"] or not exact}
+        missing = batches(self.ledger.blobs(set(_ids(items)) - done), GPU_EMBED_ROWS if gpus() else EMBED_ROWS)
+        title = "Embedding the test split" if exact else "Embedding"
+        return sum(run(title, batches=missing, project=self.project, ledger=ledger, plan=plan, exact=exact))
 
     def features(self, ledger: str, items: Sequence[Item]) -> np.ndarray:
         ids = _ids(items)
@@ -91,14 +104,14 @@ class StoredDataset:
         features = self.features(self.features_ledger(plan), items) if plan.method == "frozen" and items else None
         return Examples(PictureStream(self, items), labels, units, features)
 
-    def glyphs(self, classes: list[str]) -> np.ndarray | None:
+    def references(self, classes: list[str]) -> np.ndarray | None:
         if not self.dataset.glyphs:
             return None
-        with np.load(io.BytesIO(self.project.get(self.dataset.glyphs))) as stored:
-            return stored["glyphs"][np.searchsorted(stored["classes"], classes)]
+        with np.load(io.BytesIO(self.project.get(self.dataset.glyphs))) as file:
+            return file["glyphs"][np.searchsorted(file["classes"], classes)]
 
 
-def embed_batch(project: Project, batch: Batch, ledger: str, plan: Plan, exact: bool) -> int:
+def embed_batch(batch: Batch, project: Project, ledger: str, plan: Plan, exact: bool) -> int:
     ids, pictures = zip(*batch.read(project.store), strict=True)
     features = extractor(plan).embed(pictures, exact).astype(np.float32)
     rows = [{"id": key, "exact": exact, "data": row.tobytes()} for key, row in zip(ids, features, strict=True)]

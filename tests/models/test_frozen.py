@@ -141,5 +141,7 @@ def test_onnx_has_the_operations_of_both_backbones(trained, tmp_path, name):
     from picmill.models.export import formats
 
     predictor = Predictor(trained[name])
-    outputs = formats.write(trained[name], tmp_path / "model.onnx")(np.stack([*map(predictor.pixels, TEST.pictures)]))
+    outputs = formats.write(trained[name], tmp_path / "model.onnx")(
+        np.stack([*map(predictor.target.read_exactly, TEST.pictures)])
+    )
     assert outputs == pytest.approx(predictor.predict(TEST.pictures).probabilities, abs=1e-4)

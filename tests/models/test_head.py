@@ -3,11 +3,11 @@ import pytest
 
 from picmill.core.errors import UserError
 from picmill.models.examples import NO_EXAMPLES, Assignment, Examples
-from picmill.models.heads import calibration
 from picmill.models.heads import linear as head
 from picmill.models.heads.ridge import Ridge
 from picmill.models.predictor import Predictor
 from picmill.models.training import refit, train
+from picmill.targets import calibration
 from tests.models.drawn import nothing, plan_for
 
 

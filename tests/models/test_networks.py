@@ -115,7 +115,7 @@ def test_the_original_networks_have_their_published_shapes(name, weights):
     glyphs = name == "original-handwriting"
     plan = plan_for(network=name, task="glyphs" if glyphs else "classify")
     assert plan.size == catalog.ORIGINALS[name]["size"]
-    assert build_network(plan, 3, (28, 28) if glyphs else None).count_params() == weights
+    assert build_network(plan, 3, np.zeros((3, 28, 28))).count_params() == weights
 
 
 def test_the_same_code_trains_on_jax_over_two_devices(tmp_path):
@@ -144,7 +144,7 @@ print(devices.keras.backend.backend(), (trained.val_outputs.argmax(axis=1) == va
 
 def test_data_larger_than_memory_gives_the_same_batches(monkeypatch):
     kept = feeding.Feed(SMALL, TRAIN.pictures, TRAIN.labels, 3, 1)
-    monkeypatch.setattr(feeding, "_SHARE_OF_FREE_MEMORY", 0)
+    monkeypatch.setattr("picmill.images.arrays._SHARE_OF_FREE_MEMORY", 0)
     streamed = feeding.Feed(SMALL, TRAIN.pictures, TRAIN.labels, 3, 1)
     assert streamed._pixels._kept is None
     for one, other in zip(kept.epoch(1), streamed.epoch(1), strict=True):
@@ -170,7 +170,7 @@ def test_augmentation_mirrors_and_blends_labels_with_their_pictures():
 @pytest.mark.parametrize("name", ["model.keras", "model.onnx", "model.tflite", "saved"])
 def test_each_format_gives_the_models_outputs(small, tmp_path, name):
     predictor = Predictor(small[0] / "model")
-    outputs = formats.write(small[0] / "model", tmp_path / name)(predictor.pixels(VAL.pictures[0])[None])
+    outputs = formats.write(small[0] / "model", tmp_path / name)(predictor.target.read_exactly(VAL.pictures[0])[None])
     assert np.asarray(outputs) == pytest.approx(predictor.predict(VAL.pictures[:1]).probabilities, abs=1e-4)
 
 

@@ -101,7 +101,7 @@ def test_settings_that_cannot_work_are_refused(settings, message):
 
 def test_the_interface_imports_no_framework():
     program = (
-        "import sys; from picmill.models import plan, hardware, features, training, glyphs, predictor, export;"
+        "import sys; from picmill.models import presets, training; from picmill.models.export import checked;"
         "from picmill.training import versions;"
         "print(*sorted({'keras', 'huggingface_hub', 'tensorflow', 'openvino', 'scipy', 'prefect'} & set(sys.modules)))"
     )

@@ -15,6 +15,7 @@ from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import score
 from picmill.recipe.gate import Gate
 from picmill.report.page import Content
+from picmill.targets.classes import Classes
 
 SCRIPT = "<script>document.title='ran'</script>"
 AWKWARD = [SCRIPT, "=1+1", "青山学院", "서울대학교", "北京大学", 'a "b" | [c](d) & \x07', "long name " * 12]
@@ -112,6 +113,7 @@ def content(classes=AWKWARD, count=630, signal=2.5, **changes):
         previous=(fingerprint("old"), score(old)),
         folds=[],
         refit=None,
+        target=Classes("small-cnn", 32),
         sheet=None,
         pictures=pictures,
     )

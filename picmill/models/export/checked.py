@@ -16,18 +16,16 @@ from picmill.models.runtime.frameworks import in_tensorflow_process
 
 _NEEDS = {".keras": (), ".onnx": ("tf2onnx", "onnxruntime"), ".tflite": ("ai_edge_litert",), "": ()}
 _TOLERANCE = 2e-3
-_SAMPLES = 8
 
 
 def export_model(folder: Path, target: Path, samples: Sequence[bytes]) -> float:
     """Returns the largest difference between the export's outputs and the model's, on the samples."""
     _check(target)
     predictor = Predictor(folder)
-    pictures = [samples[row] for row in range(min(len(samples), _SAMPLES))] or [_gradient()]
-    outputs = predictor.predict(pictures)
-    expected = outputs.probabilities if outputs.drawings is None else outputs.drawings
-    inputs = [predictor.pixels(picture) for picture in pictures]
-    if target.suffix.lower() in (".keras", "") and predictor.task == "classify":
+    pictures = list(samples) or [_gradient()]
+    expected = predictor.predict(pictures).exported
+    inputs = [predictor.target.read_exactly(picture) for picture in pictures]
+    if target.suffix.lower() in (".keras", "") and predictor.target.resizes:
         # These formats resize pictures themselves, so that is checked too.
         inputs = [np.asarray(Image.open(io.BytesIO(picture)).convert("RGB"), np.float32) for picture in pictures]
     try:

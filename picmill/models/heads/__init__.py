@@ -1,1 +1,1 @@
-"""From features or scores to calibrated probabilities."""
+"""What is fitted on the features of a frozen backbone."""

@@ -13,8 +13,8 @@ from picmill.core.errors import RunError
 from picmill.models.backbones.features import extractor, place_backbone
 from picmill.models.card import HEAD, Card
 from picmill.models.examples import Assignment, Trained
-from picmill.models.heads import calibration
 from picmill.models.heads.ridge import Ridge
+from picmill.targets import calibration
 
 _STRENGTHS = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0, 10.0, 30.0)
 # More held-out pictures than this would not change the choices.

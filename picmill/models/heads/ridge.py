@@ -19,7 +19,7 @@ class Ridge:
         variance = sum(np.square(features[rows] - self.mean).sum(axis=0) for rows in chunks) / count
         # Rows get a length of about 1. The floor keeps a feature that hardly varies from magnifying rounding errors.
         self._scale = 1 / np.sqrt((variance + 0.01 * np.median(variance) + 1e-4 * np.mean(variance) + 1e-8) * width)
-        self._prior = np.bincount(labels, minlength=classes) / count
+        self.prior = np.bincount(labels, minlength=classes) / count
 
         if count < width:
             rows = self._standard(slice(None))
@@ -36,7 +36,7 @@ class Ridge:
         return (self._features[rows] - self.mean) * self._scale
 
     def _wanted(self, rows: slice | np.ndarray) -> np.ndarray:
-        return (np.equal.outer(self._labels[rows], np.arange(self._classes)) - self._prior).astype(np.float32)
+        return (np.equal.outer(self._labels[rows], np.arange(self._classes)) - self.prior).astype(np.float32)
 
     def kernel(self, strength: float) -> np.ndarray:
         """Scores are `(features - mean) @ kernel`."""

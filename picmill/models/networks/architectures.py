@@ -6,33 +6,25 @@ from typing import Any
 import keras
 from keras import layers, ops
 
+from picmill.models.card import target_of
 from picmill.models.plan import Plan
 
 _GREY = (0.299, 0.587, 0.114)
 
 
-def build_network(plan: Plan, classes: int, glyph: tuple[int, ...] | None = None) -> keras.Model:
-    """Gives a score for each class, or a drawing of the shape `glyph`."""
+def build_network(plan: Plan, classes: int, references: Any = None) -> keras.Model:
     pixels = keras.Input((plan.size, plan.size, plan.channels))
     features = _BODIES.get(plan.network, _pretrained)(pixels, plan)
-    if glyph is None:
-        start = "zeros" if plan.schedule == "cosine" else "glorot_uniform"
-        return keras.Model(
-            pixels, layers.Dense(classes, kernel_initializer=start, dtype="float32", name="head")(features)
-        )
-    original = plan.network == "original-handwriting"
-    ink = layers.Dense(glyph[0] * glyph[1], None if original else "sigmoid", dtype="float32", name="head")(features)
-    return keras.Model(pixels, layers.Reshape(glyph, dtype="float32")(ink))
+    start = "zeros" if plan.schedule == "cosine" else "glorot_uniform"
+    return keras.Model(pixels, target_of(plan, references).head(features, classes, start))
 
 
 def finished(plan: Plan, network: keras.Model, temperature: float) -> keras.Model:
-    """What is saved: RGB at the network's size to probabilities, or to a drawing. Stock layers only."""
+    """What is saved: RGB at the network's size to the target's answer. Stock layers only."""
     rgb = keras.Input((plan.size, plan.size, 3))
     pixels = rgb
     if plan.channels == 1:
         pixels = ops.sum(layers.Rescaling(list(_GREY))(rgb), axis=-1, keepdims=True)
-    if plan.task == "glyphs":
-        return keras.Model(rgb, layers.ReLU(max_value=1.0)(network(pixels)), name="network")
     views = [pixels]
     if plan.views > 2:
         cut = plan.size // 12
@@ -45,7 +37,7 @@ def finished(plan: Plan, network: keras.Model, temperature: float) -> keras.Mode
         scores = ops.mean(ops.reshape(scores, (len(views), -1, scores.shape[-1])), axis=0)
     else:
         scores = network(pixels)
-    return keras.Model(rgb, layers.Softmax()(layers.Rescaling(1 / temperature)(scores)), name="network")
+    return keras.Model(rgb, target_of(plan).ending(scores, temperature), name="network")
 
 
 def for_any_size(network: keras.Model) -> keras.Model:

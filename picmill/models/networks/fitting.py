@@ -4,51 +4,41 @@ import logging
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 from tensorboard.summary import Writer
 
 from picmill.core import progress as display
 from picmill.core.errors import RunError
 from picmill.core.hashing import fingerprint, sha256
-from picmill.images.arrays import in_steady_batches
-from picmill.models.card import GLYPHS, NETWORK, Card
+from picmill.images.arrays import Pixels, in_steady_batches
+from picmill.models.card import NETWORK, REFERENCES, Card, target_of
 from picmill.models.examples import Assignment, Trained
-from picmill.models.heads import calibration
 from picmill.models.networks import checkpoint
 from picmill.models.networks.architectures import build_network, finished, for_any_size
 from picmill.models.networks.augment import CHANGES, Augmented
 from picmill.models.networks.checkpoint import Progress
-from picmill.models.networks.feeding import Batch, Feed, Pixels
+from picmill.models.networks.feeding import Batch, Feed
 from picmill.models.networks.optimizers import optimizer_for
-from picmill.models.plan import Plan
 from picmill.models.runtime import devices
-from picmill.targets import glyphs
+from picmill.targets import calibration
 
 log = logging.getLogger(__name__)
-
-# An epoch is meant to end when its generator does.
-warnings.filterwarnings("ignore", "Your input ran out of data")
-
-# Divides squared distances to the glyphs, as a share of the mean distance between two glyphs, to make scores of them.
-_GLYPH_SPREAD = 0.1
 
 
 def fit_network(assignment: Assignment) -> Trained:
     started = time.monotonic()
     plan, classes, val, folder = assignment.plan, assignment.classes, assignment.val, assignment.folder
-    wanted = None if assignment.glyphs is None else assignment.glyphs.astype(np.float32) / 255
     with devices.spread_over(devices.all_gpus()):
-        run = _Run(assignment, wanted)
+        run = _Run(assignment)
         state, notes = run.train(started)
         weights = state.best_weights or run.network.get_weights()
 
     with devices.building():
-        network = build_network(plan, len(classes), None if wanted is None else wanted.shape[1:])
+        network = build_network(plan, len(classes), assignment.references)
         network.set_weights(weights)
     outputs = np.zeros((0, len(classes)), np.float32)
     temperature = assignment.chosen.get("temperature", 1.0)
@@ -58,14 +48,13 @@ def fit_network(assignment: Assignment) -> Trained:
         model.jit_compile = devices.compiles()
         length = -(-run.feed.batch // plan.views)
         rgb = (np.repeat(batch, 3 // plan.channels, -1).astype(np.float32) for batch in run.val.in_order(length))
-        outputs = in_steady_batches(model.predict_on_batch, rgb, length)
-        scores = np.log(np.maximum(outputs, 1e-30)) if wanted is None else glyphs.nearness(outputs, wanted)
+        scores = run.target.scores(in_steady_batches(model.predict_on_batch, rgb, length), ended=True)
         temperature = calibration.temperature(scores, val.labels, run.val_weights)
         outputs = calibration.softmax(scores / temperature)
     with devices.building():
         for_any_size(finished(plan, network, temperature)).save(folder / NETWORK)
-    if assignment.glyphs is not None:
-        np.save(folder / GLYPHS, assignment.glyphs)
+    if assignment.references is not None:
+        np.save(folder / REFERENCES, assignment.references)
     Card(plan, classes, temperature).write(folder)
     history = [
         row | ({"kept": 1.0, "temperature": temperature} if row["epoch"] == state.best_epoch else {})
@@ -75,21 +64,25 @@ def fit_network(assignment: Assignment) -> Trained:
 
 
 class _Run:
-    def __init__(self, assignment: Assignment, wanted: np.ndarray | None) -> None:
+    def __init__(self, assignment: Assignment) -> None:
         plan, classes, train, val = assignment.plan, len(assignment.classes), assignment.train, assignment.val
-        self.assignment, self.plan, self.wanted, self.val_labels = assignment, plan, wanted, val.labels
+        self.assignment, self.plan, self.val_labels = assignment, plan, val.labels
+        self.target = target = target_of(plan, assignment.references)
         self.feed = Feed(plan, train.pictures, train.labels, classes, max(1, len(devices.all_gpus())))
-        self.val = Pixels(plan, val.pictures)
+        self.val = Pixels(val.pictures, target.read, keep=True)
         weighted = plan.class_weights and len(val.labels)
         self.val_weights = calibration.balancing_weights(val.labels, classes) if weighted else None
         self.counted_until = 0.0
+
+        def accuracy(labels: Any, outputs: Any) -> Any:
+            return keras.metrics.categorical_accuracy(labels, target.logits(outputs))
+
         with devices.building(devices.fast_precision(), plan.seed):
-            self.network = build_network(plan, classes, None if wanted is None else wanted.shape[1:])
+            self.network = build_network(plan, classes, assignment.references)
             pixels, changes = keras.Input(self.network.input_shape[1:], dtype="uint8"), keras.Input((CHANGES,))
             self.trainer = keras.Model((pixels, changes), self.network(Augmented(plan.augment)(pixels, changes)))
-            loss, accuracy = _objective(plan, wanted)
             optimizer = optimizer_for(plan, self.network, plan.epochs * self.feed.steps)
-            self.trainer.compile(optimizer, loss, metrics=[accuracy], jit_compile=devices.compiles())
+            self.trainer.compile(optimizer, target.loss, metrics=[accuracy], jit_compile=devices.compiles())
             self.trainer.optimizer.build(self.trainer.trainable_variables)
         self.network.jit_compile = devices.compiles()
         self.variables = [*self.network.variables, *self.trainer.optimizer.variables]
@@ -147,16 +140,17 @@ class _Run:
                 if time.monotonic() > deadline:
                     return
 
-        fitted = self.trainer.fit(batches(), shuffle=False, verbose=0).history
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Your input ran out of data")  # an epoch ends when its generator does
+            fitted = self.trainer.fit(batches(), shuffle=False, verbose=0).history
         row = {"epoch": float(number), "loss": float(fitted["loss"][0]), "accuracy": float(fitted["accuracy"][0])}
         if not math.isfinite(row["loss"]):
             raise RunError(
                 f"Training diverged in epoch {number}. Lower model.learning_rate ({self.plan.learning_rate})."
             )
-        if len(self.val):
+        if len(self.val_labels):
             pixels = (batch.astype(np.float32) for batch in self.val.in_order(self.feed.batch))
-            outputs = in_steady_batches(self.network.predict_on_batch, pixels, self.feed.batch)
-            scores = outputs if self.wanted is None else glyphs.nearness(outputs, self.wanted)
+            scores = self.target.scores(in_steady_batches(self.network.predict_on_batch, pixels, self.feed.batch))
             # Calibrated first: a network grows overconfident while it is still getting more accurate.
             scores = scores / calibration.temperature(scores, self.val_labels, self.val_weights)
             row["val_loss"] = calibration.log_loss(scores, self.val_labels, self.val_weights)
@@ -173,29 +167,3 @@ class _Run:
         state.history.append(row)
         now = time.monotonic()
         state.seconds, self.counted_until = state.seconds + now - self.counted_until, now
-
-
-def _objective(plan: Plan, wanted: np.ndarray | None) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """The loss and the accuracy of a network's outputs, given each picture's weights over the classes."""
-    flat = None if wanted is None else wanted.reshape(len(wanted), -1)
-    apart = 1.0 if flat is None else max(1e-3, 2 * float(flat.var(axis=0).sum()))
-
-    def scores(outputs: Any) -> Any:
-        if flat is None:
-            return outputs
-        drawn = ops.reshape(outputs, (-1, flat.shape[1]))
-        return (2 * ops.matmul(drawn, flat.T) - np.square(flat).sum(axis=1)) / (_GLYPH_SPREAD * apart)
-
-    def loss(labels: Any, outputs: Any) -> Any:
-        confusion = ops.categorical_crossentropy(labels, scores(outputs), from_logits=True)
-        if flat is None:
-            return confusion
-        drawn, right = ops.reshape(outputs, (-1, flat.shape[1])), ops.matmul(labels, flat)
-        if plan.network == "original-handwriting":
-            return ops.sum(ops.square(drawn - right), axis=1)
-        return confusion + ops.sum(ops.binary_crossentropy(right, drawn), axis=1) / apart
-
-    def accuracy(labels: Any, outputs: Any) -> Any:
-        return ops.cast(ops.equal(ops.argmax(labels, axis=1), ops.argmax(scores(outputs), axis=1)), "float32")
-
-    return loss, accuracy

@@ -3,12 +3,10 @@ import pytest
 from PIL import Image, ImageFont
 
 from picmill.core.errors import UserError
-from picmill.models.examples import Assignment, Examples
-from picmill.models.predictor import Predictor
-from picmill.models.training import train
+from picmill.images.handwriting import normalised
 from picmill.recipe.model import Model
-from picmill.targets.glyphs import glyph_targets, normalised, sheet
-from tests.models.drawn import encoded, plan_for, scan
+from picmill.targets.glyphs import Glyphs
+from tests.models.drawn import encoded, scan
 
 DIGITS = ["1", "4", "8"]
 
@@ -52,40 +50,22 @@ def test_a_blank_page_stays_blank(size):
 
 
 def test_glyphs_come_from_a_font_file_or_a_folder(tmp_path):
-    default = glyph_targets(Model(), DIGITS)
+    default = Glyphs.references_for(Model(), DIGITS)
     (tmp_path / "font.ttf").write_bytes(ImageFont.load_default(10).font_bytes)
-    assert likeness(glyph_targets(Model(font=str(tmp_path / "font.ttf")), DIGITS), default) > 0.99
+    assert likeness(Glyphs.references_for(Model(font=str(tmp_path / "font.ttf")), DIGITS), default) > 0.99
     transparent = Image.new("RGBA", (28, 28))
     transparent.putalpha(Image.fromarray(default[2]))
     for name, image in zip(
         DIGITS, (Image.fromarray(default[0]), Image.fromarray(~default[1]), transparent), strict=True
     ):
         image.save(tmp_path / f"{name}.png")
-    assert np.array_equal(glyph_targets(Model(glyphs=str(tmp_path)), DIGITS), default)
+    assert np.array_equal(Glyphs.references_for(Model(glyphs=str(tmp_path)), DIGITS), default)
 
 
 def test_missing_glyphs_are_named(tmp_path):
     with pytest.raises(UserError, match="no glyph for '語'"):
-        glyph_targets(Model(), ["1", "語"])
+        Glyphs.references_for(Model(), ["1", "語"])
     with pytest.raises(UserError, match="no picture for 1, 4, 8"):
-        glyph_targets(Model(glyphs=str(tmp_path)), DIGITS)
+        Glyphs.references_for(Model(glyphs=str(tmp_path)), DIGITS)
     with pytest.raises(UserError, match="cannot read"):
-        glyph_targets(Model(font=str(tmp_path / "none.ttf")), DIGITS)
-
-
-def test_a_network_learns_to_draw(tmp_path):
-    def written(count, seed):
-        labels, turns = np.arange(count) % 3, np.random.default_rng(seed).uniform(-15, 15, count)
-        images = [scan(DIGITS[label], (60, 60), (15, 5), 40) for label in labels]
-        pictures = [encoded(image.rotate(turn, fillcolor=235)) for image, turn in zip(images, turns, strict=True)]
-        return Examples(pictures, labels, np.arange(count))
-
-    plan, targets = plan_for(task="glyphs", epochs=6, batch=8), glyph_targets(Model(), DIGITS)
-    train(Assignment(plan, DIGITS, written(120, 0), written(12, 1), tmp_path, tmp_path / "work", glyphs=targets))
-    scans = [encoded(scan("1", paper=10, ink=240)), encoded(photographed(), "JPEG"), encoded(scan("8"))]
-    predictor = Predictor(tmp_path)
-    outputs = predictor.predict(scans)
-    assert outputs.probabilities.argmax(axis=1).tolist() == [0, 1, 2]
-    assert 0 < np.square(outputs.drawings - predictor.targets).mean() < 0.01
-    page = sheet(scans, outputs.drawings)
-    assert page.width > page.height > 100
+        Glyphs.references_for(Model(font=str(tmp_path / "none.ttf")), DIGITS)
