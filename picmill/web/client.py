@@ -80,7 +80,7 @@ class Client:
         self.crawl = crawl
         self._owns = owns
         self._last_contact = time.monotonic() if wait_first else None
-        self._transport = Transport(Allowed([*own_hosts, *crawl.allow_hosts]), crawl.deadline, crawl.per_host)
+        self._transport = Transport(Allowed([*own_hosts, *crawl.allow_hosts]), crawl.deadline)
         about = "; ".join(filter(None, ["image dataset builder", crawl.contact]))
         self._headers = {
             "User-Agent": f"{AGENT}/{version('picmill')} ({about})",

@@ -1,4 +1,8 @@
-"""One HTTP exchange, held to a deadline, a byte cap and the allowed addresses."""
+"""One HTTP exchange, held to a deadline, a byte cap and the allowed addresses.
+
+The guard hangs on no hook. urllib3 is only ever given an address that has been checked, never a name to resolve, so
+however it connects or reconnects, it can reach no other.
+"""
 
 import http.client
 import io
@@ -6,14 +10,16 @@ import os
 import socket
 import time
 from collections.abc import Mapping
-from contextvars import ContextVar
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+import certifi
 import requests
 import urllib3
-from requests.adapters import HTTPAdapter
-from requests.structures import CaseInsensitiveDict
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from picmill.core.reasons import Reason, Unusable
@@ -22,10 +28,7 @@ from picmill.web.addresses import Allowed
 CONNECT_SECONDS = 10
 CHUNK_BYTES = 1 << 20
 OPEN_HOSTS = 128  # whose connections are kept alive
-
-# urllib3 makes the connections, so the terms of the exchange in progress reach them through the thread's context.
-_deadline: ContextVar[float] = ContextVar("deadline")
-_allowed: ContextVar[Allowed] = ContextVar("allowed")
+PORTS = {"http": 80, "https": 443}
 
 
 class NoConnection(Unusable):
@@ -33,9 +36,6 @@ class NoConnection(Unusable):
 
     def __init__(self, detail: str) -> None:
         super().__init__(Reason.UNREACHABLE, detail, passing=True)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NoConnection, (self.detail,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,24 +46,19 @@ class Reply:
     body: bytes  # empty unless the status is 200
 
 
-def _seconds_left() -> float:
-    left = _deadline.get() - time.monotonic()
-    if left <= 0:
-        raise TimeoutError
-    return left
-
-
 class _TimedReader(io.RawIOBase):
     """A socket's own timeout starts again with every byte, so a server that drips would never meet it."""
 
-    def __init__(self, sock: socket.socket, raw: Any) -> None:
-        self._sock, self._raw = sock, raw
+    def __init__(self, sock: socket.socket, raw: Any, deadline: float) -> None:
+        self._sock, self._raw, self._deadline = sock, raw, deadline
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int | None:
-        self._sock.settimeout(_seconds_left())
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        self._sock.settimeout(left)
         return self._raw.readinto(buffer)
 
     def close(self) -> None:
@@ -71,68 +66,56 @@ class _TimedReader(io.RawIOBase):
         super().close()
 
 
-class _TimedResponse(http.client.HTTPResponse):
-    def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
-        super().__init__(sock, *args, **options)
-        self.fp = io.BufferedReader(_TimedReader(sock, self.fp.detach()))
+def _timed_response(deadline: float, sock: socket.socket, *args: Any, **options: Any) -> http.client.HTTPResponse:
+    response = http.client.HTTPResponse(sock, *args, **options)
+    response.fp = io.BufferedReader(_TimedReader(sock, response.fp.detach(), deadline))
+    return response
 
 
-class _Connection(HTTPConnection):
-    response_class = _TimedResponse
+class _Idle(list[HTTPConnection]):
+    """One origin's connections between exchanges. A host's turns limit how many there are."""
 
-    def _new_conn(self) -> socket.socket:
-        """Connects to the very address that was checked, so a name cannot change its answer in between."""
-        try:
-            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError):
-            raise NoConnection("the host's name does not resolve") from None
-        addresses = [str(entry[4][0]) for entry in found]
-        addresses = [address for address in addresses if _allowed.get().permits(self.host, self.port, address)]
-        if not addresses:
-            # Passing, since the user may allow the host and run again.
-            raise Unusable(Reason.PRIVATE_ADDRESS, f"{self.host} is not in crawl.allow_hosts", passing=True)
-        for address in addresses:
-            try:
-                sock = socket.create_connection((address, self.port), min(CONNECT_SECONDS, _seconds_left()))
-            except OSError as error:
-                problem = error.strerror or "no answer"
-            else:
-                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                return sock
-        raise NoConnection(f"cannot connect: {problem}")
+    def take(self) -> HTTPConnection | None:
+        with suppress(IndexError):
+            while not (connection := self.pop()).is_connected:
+                connection.close()
+            return connection
+        return None
 
-
-class _SecureConnection(_Connection, HTTPSConnection):
-    pass
-
-
-class _Pool(urllib3.HTTPConnectionPool):
-    ConnectionCls = _Connection
-
-
-class _SecurePool(urllib3.HTTPSConnectionPool):
-    ConnectionCls = _SecureConnection
+    def __del__(self) -> None:
+        for connection in self:
+            connection.close()
 
 
 class Transport:
-    """Sends through requests' adapter, not a session: no cookies, .netrc logins or proxies, and far less work."""
+    """Bare connections, not a session: no cookies, .netrc logins or proxies, and far less work."""
 
-    def __init__(self, allowed: Allowed, seconds: float, per_host: int) -> None:
+    def __init__(self, allowed: Allowed, seconds: float) -> None:
         self._allowed, self._seconds = allowed, seconds
-        self._verify = os.environ.get("REQUESTS_CA_BUNDLE") or True
-        self._adapter = HTTPAdapter(pool_connections=OPEN_HOSTS, pool_maxsize=per_host)
-        self._adapter.poolmanager.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
+        trusted = os.environ.get("REQUESTS_CA_BUNDLE") or certifi.where()
+        self._trust: dict[str, Any] = {"ca_cert_dir" if Path(trusted).is_dir() else "ca_certs": trusted}
+        self._idle = lru_cache(OPEN_HOSTS)(lambda *origin: _Idle())
 
     def exchange(self, url: str, headers: Mapping[str, str], max_bytes: int) -> Reply:
-        request = requests.PreparedRequest()
-        request.method, request.url, request.headers = "GET", url, CaseInsensitiveDict(headers)
+        """`url` has been through `normalise`."""
         deadline = time.monotonic() + self._seconds
-        _deadline.set(deadline)
-        _allowed.set(self._allowed)
+        parts = urlsplit(url)
+        name, port = str(parts.hostname).rstrip("."), parts.port or PORTS[parts.scheme]
+        host = (f"[{name}]" if ":" in name else name) + ("" if port == PORTS[parts.scheme] else f":{port}")
+        target = f"{parts.path}?{parts.query}" if parts.query else parts.path
+        idle = self._idle(parts.scheme, name, port)
         try:
-            with self._adapter.send(request, stream=True, timeout=self._seconds, verify=self._verify) as response:
-                body = _read(response.raw, max_bytes) if response.status_code == 200 else b""
-                return Reply(url, response.status_code, response.raw.headers, body)
+            with ExitStack() as unless_read:
+                connection: Any = idle.take() or self._connect(parts.scheme, name, port, deadline)
+                unless_read.callback(connection.close)
+                connection.timeout, connection.response_class = self._seconds, partial(_timed_response, deadline)
+                connection.request("GET", target, headers={"Host": host, **headers}, preload_content=False)
+                with connection.getresponse() as response:
+                    body = _read(response, max_bytes) if response.status == 200 else b""
+                if response.status == 200:
+                    unless_read.pop_all()
+                    idle.append(connection)
+                return Reply(url, response.status, response.headers, body)
         except (OSError, ValueError, urllib3.exceptions.HTTPError, http.client.HTTPException) as error:
             # The libraries' own messages hold the URL, which must stay out of logs.
             if time.monotonic() >= deadline:
@@ -140,6 +123,27 @@ class Transport:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise NoConnection("its TLS certificate is not trusted") from None
             raise Unusable(Reason.UNREACHABLE, "the reply broke off or was garbled", passing=True) from None
+
+    def _connect(self, scheme: str, name: str, port: int, deadline: float) -> HTTPConnection:
+        """Connects to the very address that was checked, so a name cannot change its answer in between."""
+        try:
+            found = [str(entry[4][0]) for entry in socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)]
+        except (OSError, UnicodeError):
+            raise NoConnection("the host's name does not resolve") from None
+        addresses = [address for address in found if self._allowed.permits(name, port, address)]
+        if not addresses:
+            # Passing, since the user may allow the host and run again.
+            raise Unusable(Reason.PRIVATE_ADDRESS, f"{name} is not in crawl.allow_hosts", passing=True)
+        secure = partial(HTTPSConnection, server_hostname=name, cert_reqs="CERT_REQUIRED", **self._trust)
+        for address in addresses:
+            seconds = min(CONNECT_SECONDS, max(deadline - time.monotonic(), 1e-3))
+            connection = (secure if scheme == "https" else HTTPConnection)(host=address, port=port, timeout=seconds)
+            try:
+                connection.connect()
+                return connection
+            except (urllib3.exceptions.NewConnectionError, urllib3.exceptions.ConnectTimeoutError) as error:
+                problem = getattr(error.__cause__, "strerror", None) or "no answer"
+        raise NoConnection(f"cannot connect: {problem}")
 
 
 def normalise(url: str) -> str:

@@ -174,6 +174,8 @@ def test_https_checks_the_certificate_and_keeps_the_deadline(tmp_path, monkeypat
         fetcher = client(deadline=1, retries=0)
         assert fetcher.get(site.url("/a")).body == PICTURE
         assert failure(fetcher.get, site.url("/slow")).reason is Reason.TIMEOUT
+        # The certificate is held to the URL's name, not to the address that is connected to.
+        assert "certificate" in failure(fetcher.get, site.url("/a").replace("127.0.0.1", "localhost")).detail
 
 
 def test_hosts_and_keys():
