@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from picmill.core.hashing import fingerprint
 from picmill.core.item import Item, Side
 from picmill.core.reasons import Reason
+from picmill.dataset.copies.clusters import connected, named, neighbours
 from picmill.dataset.curation import PLACEHOLDER_GROUPS, gather
 
 # An edit is what is to be learnt when this share of a class, and this many photos, are also in another class, edited.
@@ -95,24 +96,14 @@ def one_scene_classes(items: list[Item], side_of: Callable[[Item], Side | None])
 
 
 def join_units(items: list[Item], opened: Opened) -> None:
-    parents: dict[str, str] = {}
-
-    def root(node: str) -> str:
-        while (parent := parents.setdefault(node, node)) != node:
-            parents[node] = parents[parent]
-            node = parents[node]
-        return node
-
-    linking = list(filter(_links, items))
-    for item in linking:
-        ties = [] if item.group is None else [f"group/{item.group}"]
+    linking = [(f"picture/{photo(item)}", item) for item in items if _links(item)]
+    ties = [(node, f"group/{item.group}") for node, item in linking if item.group is not None]
+    for node, item in linking:
         if item.scene and item.kept and (item.scene, item.label) not in opened:
-            ties.append(f"scene/{item.scene}")
-        for tie in ties:
-            first, second = sorted((root(f"picture/{photo(item)}"), root(tie)))
-            parents[second] = first
-    for item in linking:
-        item.unit = fingerprint(root(f"picture/{photo(item)}"))
+            ties.append((node, f"scene/{item.scene}"))
+    roots = named(connected(neighbours(ties)))
+    for node, item in linking:
+        item.unit = fingerprint(roots.get(node, node))
 
 
 def _links(item: Item) -> bool:

@@ -1,9 +1,11 @@
 """From pairs of copies to clusters that cannot snowball."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
+from typing import TypeVar
 
+V = TypeVar("V")
 Pair = tuple[str, str]  # the smaller id first
 
 
@@ -23,7 +25,7 @@ def gather(links: Iterable[Pair], copies: Callable[[Sequence[Pair]], set[Pair]])
     near, clusters = neighbours(links), []
     parts = {min(part, key=lambda key: (-len(near[key]), key)): part for part in connected(near)}
     # The index names only a few partners for each picture, so the centre has not met them all.
-    unmet = [_pair(centre, key) for centre, part in parts.items() for key in part - near[centre] - {centre}]
+    unmet = [ordered(centre, key) for centre, part in parts.items() for key in part - near[centre] - {centre}]
     for one, other in copies(sorted(unmet)):
         near[one].add(other)
         near[other].add(one)
@@ -57,5 +59,14 @@ def connected(near: dict[str, set[str]]) -> list[set[str]]:
     return parts
 
 
-def _pair(one: str, other: str) -> Pair:
+def named(sets: Iterable[Iterable[str]]) -> dict[str, str]:
+    """Each member with the smallest of its set."""
+    return {key: members[0] for members in sorted(map(sorted, sets)) for key in members}
+
+
+def of_pairs(pairs: Iterable[Pair], values: Mapping[str, V]) -> dict[str, V]:
+    return {key: values[key] for key in {key for pair in pairs for key in pair}}
+
+
+def ordered(one: str, other: str) -> Pair:
     return min(one, other), max(one, other)

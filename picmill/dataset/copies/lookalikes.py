@@ -11,7 +11,7 @@ import numpy as np
 
 from picmill.core.workers import in_chunks
 from picmill.dataset.copies import chunks, nearest
-from picmill.dataset.copies.clusters import Pair, Verdict, connected, neighbours
+from picmill.dataset.copies.clusters import Pair, Verdict, connected, named, neighbours, of_pairs, ordered
 from picmill.dataset.copies.compare import Gap
 from picmill.dataset.copies.looks import distances
 from picmill.images.prepare import coarseness
@@ -51,7 +51,7 @@ def sift(
         again = retaken.intersection(members)
         return len(members) >= large or len(again) >= CROWD_RETAKES or any(looks[key]["drawing"][0] for key in again)
 
-    photos = {key: name for family in connected(neighbours(edited)) for name in [min(family)] for key in family}
+    photos = named(connected(neighbours(edited)))
     shots = sum(len(scene) for scene in scenes if len({photos.get(key, key) for key in scene}) > 1)
     filmed = shots >= max(CROWD_FEWEST, FILMED_SHARE * len(pictures))
     crowds = [sorted(scene) for scene in scenes if is_crowd(scene) or (filmed and retaken.intersection(scene))]
@@ -64,13 +64,10 @@ def true_copies(scenes: Sequence[list[str]], pictures: Mapping[str, Row], data: 
     """Among look-alikes, a copy differs nowhere from its original but by size and compression."""
     rivals = {key: found for scene in scenes for key, found in _rivals(scene, pictures, data)}
     asked = [(key, other) for key, others in rivals.items() for other in others]
-
-    def job(part: Sequence[Pair]) -> tuple[Sequence[Pair], dict[str, bytes]]:
-        return part, {key: data[key] for key in {key for pair in part for key in pair}}
-
-    gaps = dict(zip(asked, in_chunks(chunks.gaps_of_all, asked, 96, job), strict=True))
+    found = in_chunks(chunks.gaps_of_all, asked, 96, lambda part: (part, of_pairs(part, data)))
+    gaps = dict(zip(asked, found, strict=True))
     originals = {key: _original(key, {other: gaps[key, other] for other in rivals[key]}, pictures) for key in rivals}
-    return {(min(key, original), max(key, original)) for key, original in originals.items() if original}
+    return {ordered(key, original) for key, original in originals.items() if original}
 
 
 def _original(key: str, gaps: Mapping[str, Gap], pictures: Mapping[str, Row]) -> str | None:
