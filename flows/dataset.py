@@ -1,12 +1,12 @@
 """From the sources to a dataset version."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from picmill.core.wording import counted
 from picmill.dataset.build import building
+from picmill.flows.building import Built, run_stages
 from picmill.flows.common import (
     PresetOnce,
     ProjectName,
@@ -21,7 +21,6 @@ from picmill.report import account
 from picmill.store.project import Project, open_project
 from picmill.tasks import dataset as tasks
 from picmill.tasks.notices import announce
-from picmill.tasks.running import run_each
 from picmill.tasks.telling import conclude, tell
 from picmill.training.versions import is_finished, model_version, wants_training
 
@@ -34,14 +33,6 @@ LookField = Annotated[
     ),
 ]
 AcceptLoss = Annotated[bool, Field(description="Go on without the pictures that are failing, now and in later runs.")]
-
-
-@dataclass(frozen=True)
-class Built:
-    dataset: str
-    recipe: str
-    fetched: int
-    decoded: int
 
 
 @picmill_flow("build")
@@ -100,16 +91,4 @@ def _build_and_tell(project: Project, recipe: str, look: Look, accept_loss: bool
 
 def _build(project: Project, version: str, look: Look, accept_loss: bool) -> Built:
     with building(project, version, refresh=look == "refresh", quick=look == "newest") as build:
-        recipe, dask = build.recipe, build.recipe.dask
-        fetched = tasks.list_sources(build)
-        if build.nothing_to_fetch() and not fetched and (record := build.unchanged()):
-            return Built(record.version, build.recipe_version, 0, 0)
-        decoded = 0
-        for sweep in (False, True):
-            for done in run_each("Fetching", tasks.fetch, build.lanes(sweep), dask, project=project, recipe=recipe):
-                fetched, decoded = fetched + done[0], decoded + done[1]
-        tasks.check_arrivals(build, accept_loss)
-        decoded += sum(run_each("Decoding", tasks.prepare, build.unprepared(), dask, project=project, recipe=recipe))
-        run_each("Signing", tasks.sign, build.unsigned(), dask, project=project, ledger=build.signatures)
-        tasks.relate(build)
-        return Built(tasks.publish(build).version, build.recipe_version, fetched, decoded)
+        return run_stages(tasks, build, accept_loss)

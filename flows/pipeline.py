@@ -1,7 +1,8 @@
 """The whole job in one run."""
 
+from picmill.flows.building import Built
 from picmill.flows.common import PresetOnce, ProjectName, RecipeVersion, SplitOnce, StoreAddress, picmill_flow
-from picmill.flows.dataset import AcceptLoss, Built, LookField, dataset_flow
+from picmill.flows.dataset import AcceptLoss, LookField, dataset_flow
 from picmill.flows.training import Modelled, training_flow
 from picmill.tasks.artifacts import gathering_artifacts
 

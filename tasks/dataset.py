@@ -1,56 +1,44 @@
-"""The tasks of a build. Those that take the whole Build run beside the flow, where the user's files are."""
+"""A build's stages as tasks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, TypeVarTuple
+
+from prefect.utilities.annotations import quote
 
 from picmill.core.reasons import Reason
-from picmill.dataset.build import Build
-from picmill.dataset.gaps import accept_losses, check_complete
-from picmill.dataset.originals import Lane, fetch_lane
+from picmill.dataset.build import list_sources
+from picmill.dataset.gaps import check_arrivals
+from picmill.dataset.originals import fetch_lane
 from picmill.dataset.preparing import prepare_batch
-from picmill.dataset.publishing import publish as publish_dataset
-from picmill.dataset.relating import sign_batch
-from picmill.recipe.recipe import Recipe
-from picmill.store.ledger import Batch
+from picmill.dataset.publishing import publish
+from picmill.dataset.relating import Relating, sign_batch
 from picmill.store.project import Project
 from picmill.store.records import DatasetRecord
 from picmill.tasks.artifacts import show_table
-from picmill.tasks.running import stage
+from picmill.tasks.running import run_each, stage
+
+A = TypeVarTuple("A")
+R = TypeVar("R")
+
+_NAMES: dict[object, str] = {
+    list_sources: "list",
+    fetch_lane: "fetch",
+    check_arrivals: "check what arrived",
+    prepare_batch: "decode and crop",
+    sign_batch: "sign",
+    Relating.among_signed: "find copies and scenes",
+    publish: "screen, split and publish",
+}
+_TITLES: dict[object, str] = {fetch_lane: "Fetching", prepare_batch: "Decoding", sign_batch: "Signing"}
 
 
-@stage("list")
-def list_sources(build: Build) -> int:
-    return build.list_sources()
+def once(work: Callable[..., R], *arguments: *A) -> R:
+    """Beside the flow, where the user's files are. Unquoted, every input would be searched for futures."""
+    return stage(_NAMES[work])(work)(*map(quote, arguments))
 
 
-@stage("fetch")
-def fetch(batch: Lane, project: Project, recipe: Recipe) -> tuple[int, int]:
-    return fetch_lane(project, batch, recipe)
-
-
-@stage("check what arrived")
-def check_arrivals(build: Build, accept_loss: bool) -> None:
-    build.erase_opted_out()
-    if accept_loss:
-        accept_losses(build.project)
-    check_complete(build)
-
-
-@stage("decode and crop")
-def prepare(batch: Batch, project: Project, recipe: Recipe) -> int:
-    return prepare_batch(project, batch, recipe)
-
-
-@stage("sign")
-def sign(batch: Batch, project: Project, ledger: str) -> None:
-    sign_batch(project.ledger(ledger), batch)
-
-
-@stage("find copies and scenes")
-def relate(build: Build) -> None:
-    build.relate()
-
-
-@stage("screen, split and publish")
-def publish(build: Build) -> DatasetRecord:
-    return publish_dataset(build)
+def each(work: Callable[..., R], batches: Sequence[Any], dask: str | None, **shared: Any) -> list[R]:
+    return run_each(_TITLES[work], stage(_NAMES[work])(work), batches, dask, **shared)
 
 
 def show_dataset(project: Project, record: DatasetRecord) -> None:

@@ -1,9 +1,9 @@
-"""Whether a build lacks so much, for reasons that may pass, that it must not become a dataset."""
+"""What arrived, and whether a build lacks so much, for reasons that may pass, that it must not become a dataset."""
 
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -11,8 +11,10 @@ from picmill.core.errors import Incomplete
 from picmill.core.input import Input
 from picmill.core.reasons import REFUSALS, Reason
 from picmill.core.wording import listed
-from picmill.dataset.build import Build
-from picmill.dataset.originals import PATIENCE_DAYS, is_recent
+from picmill.dataset.build import Build, Listing, Outcomes
+from picmill.dataset.originals import PATIENCE_DAYS, fetch_id, is_recent
+from picmill.recipe.sources import own_hosts
+from picmill.store.erasing import erase_opted_out
 from picmill.store.ledger import Row
 from picmill.store.project import FETCHES, Project
 from picmill.web.urls import host_of
@@ -35,17 +37,20 @@ class _Loss:
     silent: bool = False  # its host may well be gone for good
 
 
-def accept_losses(project: Project) -> None:
-    now = time.time()
-    project.update(lambda state: setattr(state, "losses_accepted", now))
-
-
-def check_complete(build: Build) -> None:
-    """Raises Incomplete."""
-    asked = [(entry, row) for (_, entry), row in zip(build.inputs, build.outcomes(), strict=True) if row]
-    if not build.unread and not any(row["passing"] for _, row in asked):
-        return
-    losses = list(_losses(build, asked))
+def check_arrivals(build: Build, listing: Listing, accept_loss: bool) -> Outcomes:
+    """Erase what has opted out, and stop asking for what is refused for good. Raises Incomplete."""
+    project = build.project
+    outcomes = _outcomes(project, listing)
+    if opted_out := _opted_out(listing, outcomes):
+        erase_opted_out(project, opted_out)
+        outcomes = _outcomes(project, listing)
+    if accept_loss:
+        project.update(lambda state: setattr(state, "losses_accepted", time.time()))
+    asked = [(entry, row) for (_, entry), row in zip(listing.inputs, outcomes.rows, strict=True) if row]
+    if not listing.unread and not any(row["passing"] for _, row in asked):
+        return outcomes
+    losses, final = _judge(build, listing, asked, project.state().losses_accepted)
+    project.ledger(FETCHES).append(map(_as_final, final))
     if gaps := _gaps([entry for entry, _ in asked], losses):
         causes = Counter(loss.why for loss in losses).most_common(3)
         raise Incomplete(
@@ -55,34 +60,53 @@ def check_complete(build: Build) -> None:
             "and the next run asks for the rest. To go on without it, run once with --accept-loss; after "
             f"{PATIENCE_DAYS} days of failing it counts as gone."
         )
+    return _outcomes(project, listing) if final else outcomes
 
 
-def _losses(build: Build, asked: Sequence[Asked]) -> Iterator[_Loss]:
-    accepted = build.project.state().losses_accepted
+def _outcomes(project: Project, listing: Listing) -> Outcomes:
+    fetches = project.ledger(FETCHES).rows()
+    return Outcomes([None if entry.reason else fetches.get(fetch_id(entry.key)) for _, entry in listing.inputs])
+
+
+def _opted_out(listing: Listing, outcomes: Outcomes) -> set[str]:
+    refused, allowed = set[str](), set[str]()
+    for (_, entry), row in zip(listing.inputs, outcomes.rows, strict=True):
+        if (row["reason"] if row else entry.reason) == Reason.OPTED_OUT:
+            refused.add(entry.key)
+        elif row:
+            allowed.add(entry.key)  # another page may show the same picture with no reservation
+    return set(map(fetch_id, refused - allowed))
+
+
+def _as_final(row: Row) -> Row:
+    return {name: row[name] for name in row if name != "blob"} | {"passing": False, "at": row["at"] + 1e-3}
+
+
+def _judge(build: Build, listing: Listing, asked: Sequence[Asked], accepted: float) -> tuple[list[_Loss], list[Row]]:
+    """The losses that may pass, and the refusals that are about one picture and so will not."""
     by_host = defaultdict(list)
     for entry, row in asked:
         by_host[host_of(entry.source)].append((entry, row))
-    final = []
+    losses, final, own = [], [], own_hosts(build.recipe.sources)
     for host, rows in by_host.items():
-        known = not host or host in build.own_hosts or any(row["original"] for _, row in rows)
+        known = not host or host in own or any(row["original"] for _, row in rows)
         tried = [(entry, row) for entry, row in rows if row["passing"] or row["at"] >= build.started]
         for turned_away, group in groupby(tried, key=lambda each: _turned_away(each[1])):
             streak = list(group)
             if turned_away and len(streak) < min(STREAK, len(tried)):
-                final += [
-                    row | {"passing": False, "at": row["at"] + 1e-3} for _, row in streak if row["detail"] in REFUSALS
-                ]
+                final += [row for _, row in streak if row["detail"] in REFUSALS]
                 continue
             for entry, row in streak:
                 counts = row["passing"] and (turned_away or row["reason"] in _OUTAGES)
                 if counts and is_recent(row.get("since") or row["at"], accepted):
                     alive = row["reason"] == Reason.HTTP_ERROR and not turned_away  # it says to come back later
-                    yield _Loss(entry, row["detail"] or Reason(row["reason"]).meaning, silent=not (known or alive))
-    build.project.ledger(FETCHES).append({name: row[name] for name in row if name != "blob"} for row in final)
+                    why = row["detail"] or Reason(row["reason"]).meaning
+                    losses.append(_Loss(entry, why, silent=not (known or alive)))
     typical = round(statistics.median(Counter(entry.page for entry, _ in asked).values() or [FEWEST]))
-    for gallery, since in build.unread:
+    for gallery, since in listing.unread:
         if is_recent(since, accepted):
-            yield _Loss(gallery, f"a gallery could not be read, {gallery.detail}", max(FEWEST, typical))
+            losses.append(_Loss(gallery, f"a gallery could not be read, {gallery.detail}", max(FEWEST, typical)))
+    return losses, final
 
 
 def _turned_away(row: Row) -> bool:

@@ -1,6 +1,5 @@
 """Remote listings, stored as they are read, so that a crawl can resume and a failed page shrinks nothing."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import fields
 
@@ -8,7 +7,7 @@ from picmill.core.hashing import fingerprint
 from picmill.core.input import Input
 from picmill.core.reasons import Reason
 from picmill.recipe.sources import Source
-from picmill.sources.listing import Recalled
+from picmill.sources.listing import Listings, Recalled
 from picmill.store.forget_list import ForgetList
 from picmill.store.ledger import Row
 from picmill.store.project import LISTINGS, Project
@@ -20,7 +19,7 @@ def listings_ledger(source: Source) -> str:
     return f"{LISTINGS}-{fingerprint(source.model_dump(mode='json'))}"
 
 
-class StoredListings:
+class StoredListings(Listings):
     """Each listing is one part: a heading row, then a row for each input."""
 
     def __init__(
@@ -30,17 +29,12 @@ class StoredListings:
         self._project = project
         self._ledger = project.ledger(listings_ledger(source))
         self._forgotten = forgotten
-        self._crawl_started = crawl_started
-        self._lock = threading.Lock()
-        parts = sorted((rows[0]["at"], key, rows) for key, rows in self._ledger.parts().items() if rows)
-        self._keys = {rows[0]["id"]: key for _, key, rows in parts}
-        self._listings = {rows[0]["id"]: self._recalled(rows) for _, _, rows in parts}
-
-    def names(self) -> list[str]:
-        return sorted(self._listings)
-
-    def recall(self, name: str) -> Recalled | None:
-        return self._listings.get(name)
+        self._keys: dict[str, str] = {}
+        for _, key, rows in sorted((rows[0]["at"], key, rows) for key, rows in self._ledger.parts().items() if rows):
+            heading, inputs = rows[0], list(map(_input, rows[1:]))
+            current = heading["at"] >= crawl_started and not heading["failed"]
+            self[heading["id"]] = Recalled(inputs, heading["failed"], current, heading.get("since"))
+            self._keys[heading["id"]] = key
 
     def remember(
         self, name: str, inputs: Sequence[Input], failed: bool = False, unread_since: float | None = None
@@ -50,22 +44,15 @@ class StoredListings:
             if not self._forgotten.covers(self._project.name, entry.key, entry.source, entry.group):
                 row = {field: getattr(entry, field) for field in STORED_FIELDS}
                 rows.append(row | {"id": name, "reason": entry.reason and entry.reason.value})
-        known = self._listings.get(name)
+        known = self.get(name)
         same = known and (known.failed, known.unread_since) == (failed, unread_since)
         if self._quick and known and same and list(known.inputs) == list(map(_input, rows[1:])):
             return  # a watch has little to resume, and an idle one writes nothing
-        with self._lock:
-            earlier = self._keys.get(name)
-            self._keys[name] = self._ledger.append(rows) or ""
-            self._listings[name] = Recalled(inputs, failed, not failed, unread_since)
-            if earlier:
-                self._project.store.delete(earlier)
-
-    def _recalled(self, rows: list[Row]) -> Recalled:
-        heading = rows[0]
-        inputs = [_input(row) for row in rows[1:]]
-        current = heading["at"] >= self._crawl_started and not heading["failed"]
-        return Recalled(inputs, heading["failed"], current, heading.get("since"))
+        earlier = self._keys.get(name)
+        self._keys[name] = self._ledger.append(rows) or ""
+        super().remember(name, inputs, failed, unread_since)
+        if earlier:
+            self._project.store.delete(earlier)
 
 
 def _input(row: Row) -> Input:

@@ -11,11 +11,13 @@ from picmill.core import progress
 from picmill.core.hashing import fingerprint, sha256
 from picmill.core.input import Input
 from picmill.core.reasons import Reason, Unusable
-from picmill.dataset.preparing import Preparation
+from picmill.dataset.preparing import Preparation, preparer
 from picmill.recipe.recipe import Recipe
+from picmill.recipe.sources import own_hosts
 from picmill.store.forget_list import ForgetList
 from picmill.store.ledger import Row
 from picmill.store.project import FETCHES, ORIGINALS, Project
+from picmill.web.urls import host_of
 
 SAVE_SECONDS = 15
 SAVE_ROWS = 4096
@@ -24,6 +26,7 @@ SAVE_BYTES = 16 << 20
 ASKED_AGAIN = {Reason.PRIVATE_ADDRESS, Reason.ROBOTS}
 STAND_IN = 5  # one picture at so many URLs is likely a notice, such as "busy"
 PATIENCE_DAYS = 7
+CLUSTER_LANES = 16
 
 
 def fetch_id(key: str) -> str:
@@ -146,9 +149,8 @@ class Intake:
 class Lane:
     """The downloads of one task. Each host belongs to one lane, so its limits hold however many workers there are."""
 
-    def __init__(self, inputs: Sequence[Input], own_hosts: list[str], since: float, number: int, of: int) -> None:
+    def __init__(self, inputs: Sequence[Input], since: float, number: int, of: int) -> None:
         self.inputs = inputs
-        self.own_hosts = own_hosts
         self.since = since  # outcomes from this time on are this run's, and are not asked for again by a retry
         self.number = number
         self.of = of
@@ -157,14 +159,27 @@ class Lane:
         return len(self.inputs)
 
     def owns(self, host: str) -> bool:
-        return lane_of(host, self.of) == self.number
+        return _lane_of(host, self.of) == self.number
 
 
-def lane_of(host: str, lanes: int) -> int:
-    return int(fingerprint(host), 16) % lanes if lanes > 1 else 0
+def _lane_of(host: str, count: int) -> int:
+    return int(fingerprint(host), 16) % count if count > 1 else 0
 
 
-def unanswered(project: Project, inputs: Sequence[Input], since: float) -> list[Input]:
+def lanes(project: Project, recipe: Recipe, wanted: Sequence[Input], since: float, sweep: bool) -> list[Lane]:
+    """The downloads still to do. The sweep takes those whose redirects left their lane's hosts."""
+    if not wanted or (sweep and not recipe.dask):
+        return []
+    if recipe.faces:
+        preparer(recipe)  # a detector that cannot be had should fail before a long crawl, not after it
+    count = CLUSTER_LANES if recipe.dask and not sweep else 1
+    shares: dict[int, list[Input]] = {}
+    for entry in _unanswered(project, wanted, since):
+        shares.setdefault(_lane_of(host_of(entry.source), count), []).append(entry)
+    return [Lane(inputs, since, number, count) for number, inputs in shares.items()]
+
+
+def _unanswered(project: Project, inputs: Sequence[Input], since: float) -> list[Input]:
     """Those that failed before come last and in a new order, so that a few cannot keep a host's others waiting."""
     fetches = project.ledger(FETCHES).rows()
     rows = [(entry, fetches.get(fetch_id(entry.key), {"at": 0, "passing": False})) for entry in inputs]
@@ -172,13 +187,13 @@ def unanswered(project: Project, inputs: Sequence[Input], since: float) -> list[
     return first + random.sample(last, len(last))
 
 
-def fetch_lane(project: Project, lane: Lane, recipe: Recipe) -> tuple[int, int]:
+def fetch_lane(batch: Lane, project: Project, recipe: Recipe) -> tuple[int, int]:
     """Returns how many pictures were fetched, and how many decoded. A cluster decodes them later, on every worker."""
     from picmill.web.client import Client
     from picmill.web.fetching import fetch_all
 
-    inputs = unanswered(project, lane.inputs, lane.since)
-    client = Client(recipe.crawl, lane.own_hosts, lane.owns, wait_first=True)
+    inputs = _unanswered(project, batch.inputs, batch.since)
+    client = Client(recipe.crawl, own_hosts(recipe.sources), batch.owns, wait_first=True)
     with (
         closing(Preparation(project, recipe)) as preparation,
         Intake(project, None if recipe.dask else preparation) as intake,

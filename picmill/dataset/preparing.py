@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, repeat
 
 from picmill.core.hashing import fingerprint, sha256
 from picmill.core.machine import cores
 from picmill.core.reasons import Unusable
-from picmill.core.workers import in_chunks, on_threads
+from picmill.core.workers import in_chunks
 from picmill.images import budget, prepare
 from picmill.recipe.pictures import Faces, Pictures
 from picmill.recipe.recipe import Recipe
@@ -44,11 +44,11 @@ class Preparation:
     def start(self, original: str, data: bytes) -> Future[list[Row]]:
         return self._pool.submit(_rows, self._ready, original, data)
 
-    def store(self, started: Iterable[Future[list[Row]]]) -> None:
+    def store(self, prepared: Iterable[Future[list[Row]] | list[Row]]) -> None:
         results = []
-        for future in started:
+        for each in prepared:
             with suppress(CancelledError):
-                results.append(future.result())
+                results.append(each.result() if isinstance(each, Future) else each)
         self._ledger.append(chain.from_iterable(results))
         self.count += len(results)
 
@@ -57,39 +57,27 @@ class Preparation:
         self._pool.shutdown(cancel_futures=True)
 
 
-def prepare_batch(project: Project, batch: Batch, recipe: Recipe) -> int:
+def prepare_batch(batch: Batch, project: Project, recipe: Recipe) -> int:
+    """Worker processes go first where the files are small. They leave huge pictures to this process's budget."""
+    originals: Iterable[tuple[str, bytes]] = batch.read(project.store)
+    done: Iterable[list[Row]] = repeat([])
     if not recipe.faces and sum(blob.length for blob in batch.blobs.values()) < SMALL_BYTES * len(batch):
-        rows = _small_files(preparer(recipe), list(batch.read(project.store)))
-        project.ledger(pictures_ledger(recipe)).append(rows)
-        return len(batch)
+        originals = list(originals)
+        done = in_chunks(partial(_within_share, preparer(recipe), budget.WORKERS_BYTES // cores()), originals, 64)
     with closing(Preparation(project, recipe)) as preparation:
-        preparation.store([preparation.start(*original) for original in batch.read(project.store)])
+        preparation.store([rows or preparation.start(*each) for each, rows in zip(originals, done, strict=False)])
     return preparation.count
 
 
-def _small_files(ready: prepare.Preparer, originals: list[tuple[str, bytes]]) -> list[Row]:
-    """In worker processes, but for the huge pictures that a small file can hold: those need this process's budget."""
-    done = in_chunks(partial(_within_share, ready, budget.WORKERS_BYTES // cores()), originals, 64)
-    left = [original for original, rows in zip(originals, done, strict=True) if rows is None]
-    later = iter(list(on_threads(lambda original: _rows(ready, *original), left)))
-    return [row for rows in done for row in (next(later) if rows is None else rows)]
-
-
-def _within_share(
-    ready: prepare.Preparer, share: int, originals: Sequence[tuple[str, bytes]]
-) -> list[list[Row] | None]:
-    done: list[list[Row] | None] = []
-    for original, data in originals:
-        try:
-            done.append(_rows(ready, original, data, share))
-        except budget.OverShare:
-            done.append(None)
-    return done
+def _within_share(ready: prepare.Preparer, share: int, originals: Sequence[tuple[str, bytes]]) -> list[list[Row]]:
+    return [_rows(ready, *original, share) for original in originals]
 
 
 def _rows(ready: prepare.Preparer, original: str, data: bytes, share: float = math.inf) -> list[Row]:
     try:
         pictures = ready.prepare(data, share)
+    except budget.OverShare:
+        return []
     except Unusable as error:
         return [{"id": original, "original": original, "reason": error.reason.value, "detail": error.detail or None}]
     return [

@@ -12,14 +12,13 @@ from picmill.core.input import Input
 from picmill.core.item import Item
 from picmill.core.reasons import Reason
 from picmill.dataset import sides
-from picmill.dataset.build import Build
+from picmill.dataset.build import Build, Listing, Outcomes, inputs_fingerprint
 from picmill.dataset.curation import gather
 from picmill.dataset.hints import group_hint
 from picmill.dataset.listings import listings_ledger
+from picmill.dataset.relating import Relations
 from picmill.dataset.splitting import settle
 from picmill.images.prepare import coarseness
-from picmill.recipe.sources import Folder, Table, Urls
-from picmill.sources import registry
 from picmill.store.erasing import erase
 from picmill.store.forget_list import ForgetList, extend_forget_list
 from picmill.store.ledger import Row, encode_table
@@ -34,18 +33,17 @@ REMEDIES = {
 }
 
 
-def publish(build: Build) -> DatasetRecord:
-    project, recipe = build.project, build.recipe
+def publish(build: Build, listing: Listing, outcomes: Outcomes, relations: Relations) -> DatasetRecord:
+    project, recipe, relating = build.project, build.recipe, build.relating
     pictures = project.ledger(build.pictures).rows()
-    outcomes = build.outcomes()
-    items = _items(build, outcomes, pictures)
+    items = _items(build, listing, outcomes, pictures)
     ledger = sides.sides_ledger(recipe.split, items)
     recalled = sides.recall(project, ledger)
-    settled = settle(items, build.relations, pictures, build.reviews, recalled, recipe.classes, recipe.split)
+    settled = settle(items, relations, pictures, build.reviews, recalled, recipe.classes, recipe.split)
     kept = [item for item in items if item.kept]
     if not kept:
         raise _nothing_usable(items)
-    settings = build.signatures, recipe.model_dump(mode="json", include={"copies", "classes", "split"})
+    settings = relating.signatures, recipe.model_dump(mode="json", include={"copies", "classes", "split"})
     members = sorted((item.id, item.label or "", item.group or "", item.split) for item in kept)
     record = DatasetRecord(
         version=fingerprint(settings, members),
@@ -53,11 +51,11 @@ def publish(build: Build) -> DatasetRecord:
         items=project.put(encode_table([item.to_row() for item in items]), ".parquet"),
         glyphs=_glyphs(build, kept),
         pictures=build.pictures,
-        ledgers=[build.pictures, build.signatures, build.matches, ledger, *map(listings_ledger, recipe.sources)],
+        ledgers=[build.pictures, relating.signatures, relating.matches, ledger, *map(listings_ledger, recipe.sources)],
         # A font can change on disk with no change to the recipe, and a failed download can be tried again.
-        inputs=None if _worth_repeating(build, outcomes) else build.fingerprint(),
+        inputs=None if _worth_repeating(build, outcomes.rows) else inputs_fingerprint(build, listing),
         facts=_facts(build, kept, pictures) | {"edits": settled.edits_are_classes},
-        notes=build.notes + settled.notes + _hints(build, kept),
+        notes=[*listing.notes, *settled.notes, *_hints(build, kept)],
     )
     record.count(items)
 
@@ -79,9 +77,9 @@ def publish(build: Build) -> DatasetRecord:
 
 def _hints(build: Build, kept: list[Item]) -> list[str]:
     """For the sources whose pattern is free, and is matched against a file's name."""
-    free = [each for each in build.recipe.sources if isinstance(each, Folder | Table | Urls) and not each.pattern]
+    free = [source.describe() for source in build.recipe.sources if source.names_files and not source.pattern]
     by_origin = gather(kept, lambda item: item.origin)
-    return [hint for origin in dict.fromkeys(map(registry.describe, free)) for hint in group_hint(by_origin[origin])]
+    return [hint for origin in dict.fromkeys(free) for hint in group_hint(by_origin[origin])]
 
 
 def _worth_repeating(build: Build, outcomes: list[Row | None]) -> bool:
@@ -99,13 +97,13 @@ def _check_forgotten(build: Build, pictures: Mapping[str, Row]) -> None:
         raise StoreChanged("Pictures were forgotten while the dataset was being built. Run again.")
 
 
-def _items(build: Build, outcomes: list[Row | None], pictures: Mapping[str, Row]) -> list[Item]:
+def _items(build: Build, listing: Listing, outcomes: Outcomes, pictures: Mapping[str, Row]) -> list[Item]:
     prepared = defaultdict(list)
     for row in pictures.values():
         prepared[row["original"]].append(row)
     items = []
-    origins = [registry.describe(source) for source in build.recipe.sources]
-    for (number, entry), outcome in zip(build.inputs, outcomes, strict=True):
+    origins = [source.describe() for source in build.recipe.sources]
+    for (number, entry), outcome in zip(listing.inputs, outcomes.rows, strict=True):
         origin = origins[number]
         if entry.reason:
             items.append(_item(origin, entry, entry.reason, entry.detail))
@@ -119,7 +117,7 @@ def _items(build: Build, outcomes: list[Row | None], pictures: Mapping[str, Row]
                     item.picture, item.face, item.flags = row["id"], row["face"], list(row["flags"])
                     item.width, item.height = size = row["width"], row["height"]
                     item.compression = coarseness(row["quality"])
-                    item.reason = item.reason or registry.size_fault(build.recipe.sources[number], *size)
+                    item.reason = item.reason or build.recipe.sources[number].size_fault(*size)
                 items.append(item)
         else:
             raise StoreChanged("The store changed while the dataset was being built. Run again.")

@@ -1,13 +1,13 @@
 """The stage that signs each picture once, and then finds the copies and the scenes among all of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 
 from picmill.core.hashing import fingerprint
 from picmill.core.reasons import Reason
 from picmill.core.workers import in_chunks
-from picmill.dataset.copies.clusters import Pair, Verdict, connected, gather, neighbours
+from picmill.dataset.copies.clusters import Pair, Verdict, connected, gather, named, neighbours
 from picmill.recipe.recipe import Recipe
 from picmill.store.ledger import Batch, Ledger, Row, Spool, batches
 from picmill.store.project import Project
@@ -46,10 +46,14 @@ class Relating:
         return self._comparable().keys() - self._project.ledger(self.signatures).rows()
 
     def relations(self) -> Relations:
+        """For use outside a build, where an interrupted one may have left pictures unsigned."""
+        for batch in batches(self._pictures.blobs(self.unsigned())):
+            sign_batch(batch, self._project, self.signatures)
+        return self.among_signed()
+
+    def among_signed(self) -> Relations:
         """Only the set of pictures decides the answer. Without `copies.near`, edited copies are of one scene."""
         signatures, matches = self._project.ledger(self.signatures), self._project.ledger(self.matches)
-        for batch in batches(self._pictures.blobs(self.unsigned())):
-            sign_batch(signatures, batch)
         pictures, by_pixels = self._comparable(), defaultdict(list)
         for key in sorted(pictures):
             by_pixels[pictures[key]["pixels"]].append(key)
@@ -66,12 +70,12 @@ class Relating:
         return Relations(copies, spread(found.scenes), spread(found.details)) if self._scenes else Relations(copies)
 
 
-def sign_batch(ledger: Ledger, batch: Batch) -> None:
+def sign_batch(batch: Batch, project: Project, ledger: str) -> None:
     from picmill.dataset.copies.chunks import sign_all
 
-    pictures = dict(batch.read(ledger.store))
+    pictures = dict(batch.read(project.store))
     signed = in_chunks(sign_all, list(pictures.values()), 32)
-    ledger.append({"id": key, "data": data} for key, data in zip(pictures, signed, strict=True))
+    project.ledger(ledger).append({"id": key, "data": data} for key, data in zip(pictures, signed, strict=True))
 
 
 def _remembered(signatures: Ledger, matches: Ledger, pictures: Mapping[str, Row]) -> Relations:
@@ -119,11 +123,7 @@ def _work_out(signatures: Ledger, pictures: Mapping[str, Row], verdicts: dict[st
     data = Spool(signatures.store, {key: pictures[key]["blob"] for crowd in crowds for key in crowd})
     same = lookalikes.true_copies(crowds, pictures, data)
     same.update((first, key) for first, *others in clusters for key in others)
-    return Relations(_named(connected(neighbours(same))), _named(scenes), _named(families))
-
-
-def _named(sets: Iterable[Iterable[str]]) -> dict[str, str]:
-    return {key: members[0] for members in sorted(map(sorted, sets)) for key in members}
+    return Relations(named(connected(neighbours(same))), named(scenes), named(families))
 
 
 def _row(key: str, verdicts: dict[str, Verdict]) -> Row:

@@ -2,8 +2,10 @@
 
 import io
 import re
+from collections.abc import Iterable
 from datetime import date
-from typing import Annotated, Literal, Self
+from pathlib import PurePath
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -60,10 +62,28 @@ class Named(Section):
     aliases: dict[str, Text] = {}
     """Classes to rename or merge, such as `{missaoyama: aoyama}` or `{0: angry}`."""
 
+    remote: ClassVar[bool] = False  # its pictures can change while nothing on this machine does
+    names_files: ClassVar[bool] = False  # its pattern is matched against names that the user's files may have
+    listings: ClassVar[str] = "keywords"  # what a preview calls its remote listings
+
+    def describe(self: Any) -> str:
+        """The origin that its items show. A source with no `path` gives its own."""
+        return f"{self.kind} {PurePath(self.path).name}"
+
+    def address(self) -> str | None:
+        """The server that the recipe itself names, if any."""
+        return None
+
+    def size_fault(self, width: int, height: int) -> Reason | None:
+        """Why a picture is outside the sizes that the source asks for."""
+        return None
+
 
 class Remote(Named):
     cache_buster: Pattern | None = None
     """The part of a URL's query that changes while the picture does not, such as `v=\\d+`, or `.*` for all of it."""
+
+    remote = True
 
 
 class Folder(Named):
@@ -77,6 +97,8 @@ class Folder(Named):
     """Whether a folder inside a class folder is a group, as in `class/person/photo.jpg`."""
     encoding: Encoding = "utf-8"
     """The encoding of an archive's file names, where the archive does not state it."""
+
+    names_files = True
 
 
 class Portal(Remote):
@@ -102,6 +124,14 @@ class Portal(Remote):
     followed, in a gallery only while they stay under the contest's link."""
     off_site: bool = False
     """Whether to follow contest links that lead to other sites."""
+
+    listings = "contests"
+
+    def describe(self) -> str:
+        return f"portal {urlsplit(self.url).hostname}"
+
+    def address(self) -> str:
+        return self.url
 
     @model_validator(mode="after")
     def _gallery_uses_link(self) -> Self:
@@ -140,6 +170,8 @@ class Tabular(Named):
     """Which column holds what."""
     encoding: Encoding = "utf-8-sig"
     """The file's encoding, such as utf-16, cp1252 or cp932. The default reads UTF-8."""
+
+    names_files = True
 
 
 class Urls(Tabular, Remote):
@@ -234,6 +266,12 @@ class Search(Remote):
             raise ValueError("`min_size` is above `max_size`")
         return self
 
+    def describe(self) -> str:
+        return f"search {self.engine}"
+
+    def address(self) -> str | None:
+        return self.endpoint
+
     def size_fault(self, width: int, height: int) -> Reason | None:
         if self.min_size and min(width, height) < self.min_size:
             return Reason.TOO_SMALL
@@ -241,3 +279,8 @@ class Search(Remote):
 
 
 Source = Annotated[Folder | Portal | Urls | Search | Table | Idx | Adience, Field(discriminator="kind")]
+
+
+def own_hosts(sources: Iterable[Source]) -> list[str]:
+    """The hosts that the recipe itself names, which may be private. Those inside a URL list are not among them."""
+    return [str(urlsplit(address).hostname) for source in sources if (address := source.address())]

@@ -43,7 +43,7 @@ def list_inputs(source: Adience, context: Context) -> Iterator[Input]:
                 file.reason, file.detail = Reason.NO_LABEL, f"age {age or 'unknown'}"
             split = "test" if fold == source.test_fold else "train"
             names = namer.names(name, f"{path}, line {line}", label=label, group=f"{user}/{face}", split=split)
-            yield file.as_input(names, fold)
+            yield file.as_input(names, fold=fold)
     namer.finish(context, source.path)
 
 

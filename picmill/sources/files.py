@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from picmill.core.errors import UserError
 from picmill.core.input import Input
@@ -29,20 +29,10 @@ class File:
     reason: Reason | None = None
     detail: str | None = None
 
-    def as_input(
-        self, names: Names, fold: int | None = None, licence: str | None = None, author: str | None = None
-    ) -> Input:
-        return Input(
-            source=self.source,
-            key=self.key,
-            read=None if self.reason else self.read,
-            reason=self.reason,
-            detail=self.detail,
-            fold=fold,
-            licence=licence,
-            author=author,
-            **names,
-        )
+    def as_input(self, names: Names, **about: Any) -> Input:
+        about |= names
+        read = None if self.reason else self.read
+        return Input(source=self.source, key=self.key, read=read, reason=self.reason, detail=self.detail, **about)
 
 
 def printable(name: str) -> str:

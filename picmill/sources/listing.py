@@ -2,12 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from functools import cache
+from typing import TYPE_CHECKING
 
 from picmill.core.input import Input
+from picmill.recipe.crawl import Crawl
+from picmill.recipe.sources import Source, own_hosts
 
 if TYPE_CHECKING:
     from picmill.web.client import Client
+
+Connect = Callable[[], "Client"]
+
+
+def connector(sources: Sequence[Source], crawl: Crawl) -> Connect:
+    """Makes one client, on first use: local sources never import the HTTP stack."""
+
+    @cache
+    def client() -> "Client":
+        from picmill.web.client import Client
+
+        return Client(crawl, own_hosts(sources))
+
+    return client
 
 
 @dataclass(frozen=True)
@@ -20,21 +37,18 @@ class Recalled:
     unread_since: float | None = None  # it has never been read whole, and first failed then
 
 
-class Listings(Protocol):
-    """One source's remote listings (a gallery, a keyword's results), kept in the store as they are read."""
-
-    def names(self) -> list[str]: ...
-
-    def recall(self, name: str) -> Recalled | None: ...
+class Listings(dict[str, Recalled]):
+    """One source's remote listings (a gallery, a keyword's results), by name, kept as they are read."""
 
     def remember(
         self, name: str, inputs: Sequence[Input], failed: bool = False, unread_since: float | None = None
-    ) -> None: ...
+    ) -> None:
+        self[name] = Recalled(inputs, failed, not failed, unread_since)
 
 
 @dataclass
 class Context:
-    client: Callable[[], "Client"]  # made on first use: local sources never import the HTTP stack
+    client: Connect
     listings: Listings
     quick: bool = False  # a watch: only new, newest, empty and failed listings are read again
     refresh: bool = False  # the user asked for everything to be asked for again

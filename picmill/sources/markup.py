@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
@@ -16,6 +16,7 @@ from picmill.web.pictures import opts_out
 from picmill.web.urls import host_of, without_login
 
 MAX_PAGES = 2000
+IDLE_PAGES = 3  # in a row with nothing new, after which "next" is taken to go on for ever
 LAZY = ("data-original", "data-src", "data-lazy-src", "data-lazy")
 SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 # A candidate's URL may hold commas; only one at its end, or after its size, closes it.
@@ -82,14 +83,17 @@ def _offers(tag: Tag) -> Iterator[tuple[tuple[bool, float], object]]:
 
 
 def pages(
-    client: Client, url: str, following: Callable[[Page], list[str]], referer: str | None = None
+    client: Client, url: str, following: Callable[[Page], list[str]], found: Sized, referer: str | None = None
 ) -> Iterator[Page]:
-    """The page at `url` and those that follow it on the same host. Raises Unusable."""
-    waiting, seen = [(url, referer)], {url}
+    """The page at `url` and those that follow it on the same host, while `found` grows. Raises Unusable."""
+    waiting, seen, sizes = [(url, referer)], {url}, []
     for _ in range(MAX_PAGES):
         page = Page(client.get(*waiting.pop(0)))
         page.opted_out |= client.is_reserved(page.url)
         yield page
+        sizes.append(len(found))
+        if len(sizes) > IDLE_PAGES and sizes[-1] == sizes[-1 - IDLE_PAGES]:
+            return
         seen.add(page.url)
         for link in following(page):
             if link not in seen and host_of(link) == host_of(page.url):

@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import unquote, urlsplit
@@ -19,7 +19,6 @@ from picmill.sources.naming import Namer, Names, clean
 from picmill.web.urls import host_of, key_of
 
 NEXT = "a[rel~=next], link[rel~=next]"
-IDLE_PAGES = 3  # in a row with nothing new, after which "next" is taken to go on for ever
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,8 @@ class Contest:
         return _on_site(self.link).lstrip("/") or host_of(self.link)
 
 
-@dataclass(frozen=True)
-class Index:
-    contests: list[Contest]
-    passed_over: Counter[str]  # links, by why
-
-
 def list_inputs(source: Portal, context: Context) -> Iterator[Input]:
-    contests = read_index(source, context).contests
+    contests = read_index(source, context)
     newest: dict[str | None, int] = {}
     for contest in contests:
         label = contest.names["label"]
@@ -51,7 +44,7 @@ def list_inputs(source: Portal, context: Context) -> Iterator[Input]:
     failures = []
     with progress.step("Listing galleries", len(contests)) as advance:
         for contest in contests:
-            known = context.listings.recall(contest.link)
+            known = context.listings.get(contest.link)
             is_newest = contest.names["year"] in (None, newest[contest.names["label"]])
             if known and _will_do(known, context, is_newest):
                 inputs += known.inputs
@@ -60,17 +53,17 @@ def list_inputs(source: Portal, context: Context) -> Iterator[Input]:
                 inputs += found
                 failures += [failure] if failure else []
             advance(1)
-    for link in sorted(set(context.listings.names()) - {contest.link for contest in contests}):
-        if (known := context.listings.recall(link)) and known.inputs:
-            context.notes.append(f"{link} is no longer in the index. Its {len(known.inputs):,} pictures were kept.")
-            inputs += known.inputs
+    for link in sorted(context.listings.keys() - {contest.link for contest in contests}):
+        if kept := context.listings[link].inputs:
+            context.notes.append(f"{link} is no longer in the index. Its {len(kept):,} pictures were kept.")
+            inputs += kept
     if not inputs:
         raise nothing_found(source, contests[0], failures[0] if len(failures) == len(contests) else None)
     check_groups(inputs, source, context)
     yield from inputs
 
 
-def read_index(source: Portal, context: Context) -> Index:
+def read_index(source: Portal, context: Context) -> list[Contest]:
     namer = Namer(source)
     contests: dict[str, Contest] = {}
     passed_over: Counter[str] = Counter()
@@ -96,19 +89,16 @@ def read_index(source: Portal, context: Context) -> Index:
     for label in sorted(filter(None, labels)):
         if f"miss{label}" in labels:
             context.notes.append(f"miss{label} and {label} are two classes. If they are one, add them to `aliases`.")
-    return Index([contests[link] for link in sorted(contests)], passed_over)
+    return [contests[link] for link in sorted(contests)]
 
 
-def _index_links(source: Portal, selector: str, context: Context) -> dict[str, str | None]:
-    """Each link, with the page that it is on."""
-    links: dict[str, str | None] = {}
-    sizes = []
+def _index_links(source: Portal, selector: str, context: Context) -> Mapping[str, str | None]:
+    """Each link, with the first page that it is on."""
+    links = ChainMap[str, str | None]()
+    following = partial(Page.links, selector=source.next or NEXT)
     try:
-        for page in pages(context.client(), source.url, lambda page: page.links(source.next or NEXT)):
-            links = dict.fromkeys(page.links(selector), page.url) | links
-            sizes.append(len(links))
-            if _idle(sizes):
-                break
+        for page in pages(context.client(), source.url, following, links):
+            links.maps.append(dict.fromkeys(page.links(selector), page.url))
     except Unusable as failure:
         raise RunError(
             f"Cannot read the portal {source.url}: {failure}. Check the address and that the site is up and "
@@ -123,10 +113,6 @@ def _site(url: str) -> str:
     return host_of(url).removeprefix("www.")
 
 
-def _idle(sizes: list[int]) -> bool:
-    return len(sizes) > IDLE_PAGES and sizes[-1] == sizes[-1 - IDLE_PAGES]
-
-
 def _will_do(known: Recalled, context: Context, is_newest: bool) -> bool:
     if known.failed:
         return False
@@ -136,17 +122,12 @@ def _will_do(known: Recalled, context: Context, is_newest: bool) -> bool:
 def read_gallery(contest: Contest, source: Portal, context: Context) -> tuple[list[Input], Unusable | None]:
     """The pictures found, and the failure that cut the gallery short, if any."""
     found: dict[str, Input] = {}
-    sizes = []
+    following = partial(_following, contest, source, context)
     try:
-        for page in pages(
-            context.client(), contest.gallery, partial(_following, contest, source, context), contest.index
-        ):
+        for page in pages(context.client(), contest.gallery, following, found, contest.index):
             for url in page.pictures(source.images):
                 each = _input(url, page, contest, source)
                 found.setdefault(each.key, each)
-            sizes.append(len(found))
-            if _idle(sizes):
-                break
     except Unusable as failure:
         return list(found.values()), failure
     return list(found.values()), None

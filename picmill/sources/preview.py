@@ -2,52 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
-from picmill.core.input import Input
 from picmill.recipe.crawl import Crawl
-from picmill.recipe.sources import Portal, Source
-from picmill.sources.listing import Context, Recalled
-from picmill.sources.registry import describe, list_inputs, own_hosts
+from picmill.recipe.sources import Source
+from picmill.sources.listing import Connect, Context, Listings, connector
+from picmill.sources.registry import list_inputs
 from picmill.web.urls import host_of
-
-if TYPE_CHECKING:
-    from picmill.web.client import Client
 
 EXAMPLES = 3
 CLASSES_SHOWN = 40
 
 
-class _Forgetful:
-    """A memory that recalls nothing, and only notes which listings were read."""
-
-    def __init__(self) -> None:
-        self.listings: dict[str, int] = {}
-
-    def names(self) -> list[str]:
-        return []
-
-    def recall(self, name: str) -> Recalled | None:
-        return None
-
-    def remember(
-        self, name: str, inputs: Sequence[Input], failed: bool = False, unread_since: float | None = None
-    ) -> None:
-        self.listings[name] = len(inputs)
-
-
 def preview(sources: Sequence[Source], crawl: Crawl) -> dict[str, Any]:
     """`seconds` is for a first crawl: the listing, then the pictures of the host that takes longest."""
-
-    @cache
-    def client() -> "Client":
-        from picmill.web.client import Client
-
-        return Client(crawl, [host for source in sources for host in own_hosts(source)])
-
-    started = time.monotonic()
+    client, started = connector(sources, crawl), time.monotonic()
     urls: dict[str, str] = {}
     shown = [_one(source, client, urls) for source in sources]
     seconds = 0.0
@@ -64,9 +34,8 @@ def preview(sources: Sequence[Source], crawl: Crawl) -> dict[str, Any]:
     }
 
 
-def _one(source: Source, client: Callable[[], "Client"], urls: dict[str, str]) -> dict[str, Any]:
-    memory = _Forgetful()
-    context = Context(client, memory)
+def _one(source: Source, client: Connect, urls: dict[str, str]) -> dict[str, Any]:
+    context = Context(client, Listings())
     classes: dict[str, Counter[str]] = {}
     splits: Counter[str] = Counter()
     dropped: Counter[str] = Counter()
@@ -84,7 +53,7 @@ def _one(source: Source, client: Callable[[], "Client"], urls: dict[str, str]) -
         if len(examples) < EXAMPLES:
             examples.append({"source": each.source, "label": each.label, "year": each.year, "group": each.group})
     return {
-        "source": describe(source),
+        "source": source.describe(),
         "found": dropped.total() + sum(years.total() for years in classes.values()),
         "dropped": dict(dropped),
         "classes": {
@@ -93,7 +62,7 @@ def _one(source: Source, client: Callable[[], "Client"], urls: dict[str, str]) -
         },
         "splits": dict(splits),
         "groups": len(groups - {None}),
-        "contests" if isinstance(source, Portal) else "keywords": memory.listings,
+        source.listings: {name: len(listing.inputs) for name, listing in context.listings.items()},
         "examples": examples,
         "notes": context.notes,
     }

@@ -66,7 +66,7 @@ class _Keyword:
     def __init__(self, source: Search, context: Context, label: str, keyword: str) -> None:
         self._source, self._context, self._keyword = source, context, keyword
         self._name = f"{label}: {keyword}"
-        known = context.listings.recall(self._name)
+        known = context.listings.get(self._name)
         remembered = known.inputs if known else ()
         self._before = [each for each in remembered if not _outdated(each, source)]
         self._read: dict[str, Input] = {}

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -45,15 +45,12 @@ def open_tree(location: str, encoding: str) -> Iterator[Tree]:
     if path.is_dir():
         yield list(_walk(location, (), frozenset()))
         return
-    archive: tarfile.TarFile | zipfile.ZipFile | None = None
-    try:
+    with ExitStack() as stack:
         try:
             if path.is_file() and tarfile.is_tarfile(path):
-                archive = tarfile.open(path, encoding=encoding)  # noqa: SIM115 - closed below
-                tree = _tar(archive, path)
+                tree = _tar(stack.enter_context(tarfile.open(path, encoding=encoding)), path)
             elif path.is_file() and (zipfile.is_zipfile(path) or path.suffix.lower() == ".zip"):
-                archive = zipfile.ZipFile(path, metadata_encoding=encoding)
-                tree = _zip(archive, path)
+                tree = _zip(stack.enter_context(zipfile.ZipFile(path, metadata_encoding=encoding)), path)
             else:
                 raise UserError(f"{path} is not a folder, a zip or a tar archive. For a CSV file, use kind: table.")
         except UnicodeDecodeError:
@@ -63,9 +60,6 @@ def open_tree(location: str, encoding: str) -> Iterator[Tree]:
         except BROKEN as error:
             raise UserError(f"Cannot read the archive {path}: {error}. Check that it is whole.") from None
         yield tree
-    finally:
-        if archive:
-            archive.close()
 
 
 def _walk(folder: str, parts: Parts, above: frozenset[tuple[int, int]]) -> Iterator[tuple[Parts, File]]:

@@ -14,7 +14,6 @@ from picmill.evaluation.lineage import Lineage
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores
 from picmill.recipe.gate import Gate
-from picmill.sources.registry import describe
 from picmill.store.project import Project
 from picmill.store.records import ModelRecord, State
 from picmill.training.stored_dataset import StoredDataset
@@ -94,7 +93,7 @@ class Challenge:
             new = Predictions([answers.items[at] for at in shared], answers.classes, answers.probabilities[shared])
             current = _renaming(ask(self._current, new.items), renamed)
         earlier = self._project.recipe(self._old.dataset.recipe).sources
-        edited = {describe(source) for source in earlier if source not in self._built.sources}
+        edited = {source.describe() for source in earlier if source not in self._built.sources}
         withdrawn = self.leak or self._current.withdrawn
         evidence = Evidence(
             new=new,

@@ -25,7 +25,7 @@ class Shelf:
         ids, originals = [sha256(data) for data in files], self.project.ledger(ORIGINALS)
         originals.append({"id": key, "data": data} for key, data in zip(ids, files, strict=True))
         for batch in batches(originals.blobs(ids)):
-            prepare_batch(self.project, batch, self.recipe)
+            prepare_batch(batch, self.project, self.recipe)
         return ids
 
     def clusters(self):

@@ -13,6 +13,7 @@ from picmill.images import budget, colours
 from picmill.images.decode import Original, decode
 from picmill.images.prepare import Preparer
 from picmill.recipe.pictures import Faces, Pictures
+from tests.copies.shelf import Shelf
 from tests.images.scenes import encoded, scene
 
 PICTURE = scene(1)
@@ -66,9 +67,9 @@ def test_pictures_that_do_not_fit_together_take_turns(monkeypatch, work):
     assert most_at_once() == 1
 
 
-def test_a_huge_picture_in_a_small_file_is_not_decoded_by_a_worker(monkeypatch):
+def test_a_huge_picture_in_a_small_file_is_not_decoded_by_a_worker(monkeypatch, tmp_path):
     huge = encoded(PICTURE.convert("1").resize((4000, 4000)))
-    originals = [("a", encoded(PICTURE)), ("b", huge), ("c", b"text"), ("d", encoded(PICTURE, "GIF"))]
+    files = [encoded(PICTURE), huge, b"text", encoded(PICTURE, "GIF")]
     from_workers = []
 
     def in_chunks(*arguments):
@@ -78,10 +79,11 @@ def test_a_huge_picture_in_a_small_file_is_not_decoded_by_a_worker(monkeypatch):
     monkeypatch.setattr(preparing, "cores", lambda: 8)
     monkeypatch.setattr(preparing, "in_chunks", in_chunks)
     assert len(huge) < 2 * preparing.SMALL_BYTES
-    assert preparing._small_files(READY, originals) == [
-        row for one in originals for row in preparing._rows(READY, *one)
-    ]
-    assert [rows is None for rows in from_workers] == [False, True, False, False]
+    monkeypatch.setattr(preparing, "SMALL_BYTES", max(map(len, files)))
+    shelf = Shelf(tmp_path)
+    assert shelf.add(files) == list(shelf.prepared.rows())
+    assert [bool(row["blob"]) for row in shelf.prepared.rows().values()] == [True, True, False, True]
+    assert [bool(rows) for rows in from_workers] == [True, False, True, True]
 
 
 def test_only_a_jpeg_of_one_scan_is_cheaper_when_reduced():

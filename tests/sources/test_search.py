@@ -6,7 +6,6 @@ from pydantic import ValidationError
 from picmill.core.errors import RunError, UserError
 from picmill.core.reasons import Reason
 from picmill.sources.apis import licence_code
-from picmill.sources.registry import size_fault
 from picmill.sources.search import ENGINES
 from tests.servers import Engines, in_turn, status
 from tests.sources.source_helpers import Remembered, listed, parse
@@ -106,7 +105,7 @@ def test_date_and_size_filters():
         listed(search(site, "bing", recent="week", min_size=200, count=1))
         assert site.log[-1].query["qft"] == " filterui:age-lt10080 filterui:imagesize-custom_200_200"
         source = parse(search(site, "baidu", min_size=200, max_size=400))
-        assert [size_fault(source, 300, side) for side in (199, 200, 401)] == ["too_small", None, "too_large"]
+        assert [source.size_fault(300, side) for side in (199, 200, 401)] == ["too_small", None, "too_large"]
         with pytest.raises(ValidationError, match="baidu has no `since`"):
             parse(search(site, "baidu", since="2020-01-01"))
 
