@@ -104,7 +104,7 @@ def with_picmill(network: str, count: int, batch: int, folder: Path) -> None:
     os.environ["PICMILL_CACHE"] = str(folder / "cache")
     from picmill.models.backbones import weights
     from picmill.models.backbones.features import extractor
-    from picmill.models.examples import NO_EXAMPLES, Assignment, Examples
+    from picmill.models.examples import Assignment, Examples
     from picmill.models.presets import Facts, choose
     from picmill.models.training import train
     from picmill.recipe.model import Model
@@ -121,7 +121,16 @@ def with_picmill(network: str, count: int, batch: int, folder: Path) -> None:
     everything = Examples(pictures, np.arange(count) % CLASSES, np.arange(count))
     classes, times = [str(index) for index in range(CLASSES)], [time.monotonic()]
     folders = folder / "model", folder / "work"
-    train(Assignment(plan, classes, everything, NO_EXAMPLES, *folders, lambda: times.append(time.monotonic())))
+    train(
+        Assignment(
+            plan,
+            classes,
+            everything,
+            Examples([], np.arange(0), np.arange(0)),
+            *folders,
+            lambda: times.append(time.monotonic()),
+        )
+    )
     report("picmill", network, "fine-tuning", count, times)
 
 

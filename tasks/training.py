@@ -11,7 +11,6 @@ from picmill.report.links import report_link
 from picmill.report.markup import markdown_text
 from picmill.report.summary import summary_markdown
 from picmill.store.project import Project
-from picmill.store.records import ModelRecord
 from picmill.tasks.artifacts import show_markdown
 from picmill.tasks.running import run_each, stage
 from picmill.tasks.telling import for_a_form, tell
@@ -20,32 +19,14 @@ from picmill.training.assessment import Assessment
 from picmill.training.job import Job
 from picmill.training.stored_dataset import embed_batch
 
-# Keras' seeds and precision are global to a process, and one training fills the machine.
-_one_training = threading.Lock()
-
-
 embed = stage("embed")(embed_batch)
+train, refit = stage("train")(Job.train), stage("refit")(Job.refit)
+judge = stage("score and gate")(Assessment.judge)
+_one_contender = threading.Lock()  # one fills the machine, and its times would otherwise mean nothing
 
 
 def embed_all(job: Job, dask: str | None) -> tuple[int, float]:
     return job.embed(partial(run_each, work=embed, dask=dask))
-
-
-@stage("train")
-def train(job: Job, embedding_seconds: float) -> None:
-    with _one_training:
-        job.train(embedding_seconds)
-
-
-@stage("refit")
-def refit(job: Job, model: ModelRecord) -> None:
-    with _one_training:
-        job.refit(model)
-
-
-@stage("score and gate")
-def judge(assessment: Assessment) -> None:
-    assessment.judge()
 
 
 @stage("report")
@@ -70,7 +51,7 @@ def show_model(project: Project, version: str, summary: str | None = None) -> No
 
 @stage("train a contender")
 def contend(batch: list[Model], project: Project, dataset: str, recipe: str) -> Contender:
-    with _one_training:
+    with _one_contender:
         return comparison.contend(project, dataset, recipe, batch[0])
 
 

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from picmill.core.errors import RunError, StoreChanged, UserError
 from picmill.core.hashing import fingerprint
 from picmill.core.input import Input
@@ -23,6 +25,7 @@ from picmill.store.erasing import erase
 from picmill.store.forget_list import ForgetList, extend_forget_list
 from picmill.store.ledger import Row, encode_table
 from picmill.store.records import DatasetRecord, State, timestamp
+from picmill.targets.registry import TARGETS
 
 NETWORK_FAULTS = {Reason.UNREACHABLE, Reason.TIMEOUT, Reason.HTTP_ERROR}
 REMEDIES = {
@@ -45,15 +48,18 @@ def publish(build: Build, listing: Listing, outcomes: Outcomes, relations: Relat
         raise _nothing_usable(items)
     settings = relating.signatures, recipe.model_dump(mode="json", include={"copies", "classes", "split"})
     members = sorted((item.id, item.label or "", item.group or "", item.split) for item in kept)
+    references = _references(build, kept)
     record = DatasetRecord(
         version=fingerprint(settings, members),
         recipe=build.recipe_version,
         items=project.put(encode_table([item.to_row() for item in items]), ".parquet"),
-        glyphs=_glyphs(build, kept),
+        glyphs=references,
         pictures=build.pictures,
         ledgers=[build.pictures, relating.signatures, relating.matches, ledger, *map(listings_ledger, recipe.sources)],
         # A font can change on disk with no change to the recipe, and a failed download can be tried again.
-        inputs=None if _worth_repeating(build, outcomes.rows) else inputs_fingerprint(build, listing),
+        inputs=None
+        if references or any(row and row["passing"] for row in outcomes.rows)
+        else inputs_fingerprint(build, listing),
         facts=_facts(build, kept, pictures) | {"edits": settled.edits_are_classes},
         notes=[*listing.notes, *settled.notes, *_hints(build, kept)],
     )
@@ -80,10 +86,6 @@ def _hints(build: Build, kept: list[Item]) -> list[str]:
     free = [source.describe() for source in build.recipe.sources if source.names_files and not source.pattern]
     by_origin = gather(kept, lambda item: item.origin)
     return [hint for origin in dict.fromkeys(free) for hint in group_hint(by_origin[origin])]
-
-
-def _worth_repeating(build: Build, outcomes: list[Row | None]) -> bool:
-    return build.recipe.model.task == "glyphs" or any(row and row["passing"] for row in outcomes)
 
 
 def _check_forgotten(build: Build, pictures: Mapping[str, Row]) -> None:
@@ -146,16 +148,11 @@ def _facts(build: Build, kept: list[Item], pictures: Mapping[str, Row]) -> dict[
     }
 
 
-def _glyphs(build: Build, kept: list[Item]) -> str | None:
-    labels = sorted({item.label for item in kept if item.label is not None})
-    if build.recipe.model.task != "glyphs" or not labels:
+def _references(build: Build, kept: list[Item]) -> str | None:
+    labels, data = sorted({item.label for item in kept if item.label is not None}), io.BytesIO()
+    if not labels or (found := TARGETS[build.recipe.model.task].references_for(build.recipe.model, labels)) is None:
         return None
-    import numpy as np
-
-    from picmill.targets.glyphs import glyph_targets
-
-    data = io.BytesIO()
-    np.savez(data, classes=np.array(labels), glyphs=glyph_targets(build.recipe.model, labels))
+    np.savez(data, classes=np.array(labels), glyphs=found)
     return build.project.put(data.getvalue(), ".npz")
 
 

@@ -21,9 +21,6 @@ class Examples:
     features: np.ndarray | None = None
 
 
-NO_EXAMPLES = Examples([], np.zeros(0, np.int64), np.zeros(0, np.int64))
-
-
 @dataclass(frozen=True)
 class Assignment:
     plan: Plan

@@ -57,7 +57,7 @@ def choose(settings: Model, facts: Facts, gpu: bool) -> Plan:
             values["calm_epochs"] = values["epochs"] // 7
         if not values["augment"].flip:
             values["views"] = 1
-    values["glyph_source"] = TARGETS[settings.task].source_of_references(settings) or ""
+    values["glyph_source"] = TARGETS[settings.task].source_of_references(settings)
     if method != "scratch" and network not in (*catalog.BACKBONES, *catalog.ORIGINALS):
         values["commit"] = weights.commit(network)
     plan = Plan(

@@ -44,9 +44,9 @@ class Classes:
         return None
 
     @staticmethod
-    def source_of_references(settings: Model) -> str | None:
-        """A hash of the files that the references come from. None for a target that has no references."""
-        return None
+    def source_of_references(settings: Model) -> str:
+        """A hash of the files that the references come from."""
+        return ""
 
     def read(self, picture: bytes) -> np.ndarray:
         """uint8[size, size, channels], for training."""

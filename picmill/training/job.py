@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,8 @@ from picmill.training.stored_dataset import PictureStream, RunBatches, StoredDat
 from picmill.training.versions import model_version
 
 log = logging.getLogger(__name__)
+
+_one_training = threading.Lock()  # Keras' seeds and precision are global to a process
 
 
 class Job:
@@ -101,7 +104,7 @@ class Job:
         sets = self.stored.examples(plan, classes, train), self.stored.examples(plan, classes, val)
         # The plan is in the name because another machine may choose another, which this checkpoint would not fit.
         name = f"{self.version}/{part}-{fingerprint(plan.model_dump(mode='json'))[:6]}"
-        with tempfile.TemporaryDirectory(prefix="picmill-") as scratch:
+        with _one_training, tempfile.TemporaryDirectory(prefix="picmill-") as scratch:
             folder, work = Path(scratch, "model"), MirroredFolder(self.project, name, Path(scratch, "work"))
             yield Assignment(plan, classes, *sets, folder, work.folder, work.save, self.stored.references(classes))
 

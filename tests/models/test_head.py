@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from picmill.core.errors import UserError
-from picmill.models.examples import NO_EXAMPLES, Assignment, Examples
+from picmill.models.examples import Assignment, Examples
 from picmill.models.heads import linear as head
 from picmill.models.heads.ridge import Ridge
 from picmill.models.predictor import Predictor
@@ -92,7 +92,7 @@ def test_class_weights_find_more_of_a_rare_class(tmp_path):
 def test_refit_keeps_the_chosen_strength(tmp_path):
     first, _ = fitted(tmp_path, clouds(np.arange(90) % 3), nothing())
     more = clouds(np.arange(200) % 3)
-    again = refit(Assignment(plan_for(), list("abc"), more, NO_EXAMPLES, tmp_path, tmp_path / "work"), first.history)
+    again = refit(Assignment(plan_for(), list("abc"), more, nothing(), tmp_path, tmp_path / "work"), first.history)
     assert [row["strength"] for row in again.history] == [row["strength"] for row in first.history if "kept" in row]
 
 

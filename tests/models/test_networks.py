@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from picmill.core.errors import RunError, UserError
 from picmill.models import catalog
-from picmill.models.examples import NO_EXAMPLES, Assignment
+from picmill.models.examples import Assignment
 from picmill.models.export import checked as export
 from picmill.models.export import formats
 from picmill.models.networks import feeding, fitting
@@ -79,7 +79,7 @@ def test_training_stops_early_keeps_the_best_weights_and_refit_repeats_them(tmp_
         trained = fit(plan, tmp_path)
     assert [row.get("kept", 0) for row in trained.history] == [0, 1, 0, 0]
     assert np.array_equal(formats.keras.saving.load_model(tmp_path / "model/model.keras").get_weights()[0], weights[1])
-    again = refit(Assignment(plan, SHAPES, TRAIN, NO_EXAMPLES, tmp_path / "all", tmp_path / "work"), trained.history)
+    again = refit(Assignment(plan, SHAPES, TRAIN, nothing(), tmp_path / "all", tmp_path / "work"), trained.history)
     assert len(again.history) == 2
     assert again.history[-1]["temperature"] == trained.history[1]["temperature"]
 
