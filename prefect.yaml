@@ -1,6 +1,6 @@
 # Register these on any server with `prefect deploy --all`. The work pools `cpu` and `gpu` must exist.
 # Workers run the installed package, so there is nothing to pull; recipes reach them through the store.
-# `picmill deploy` reads this file too (picmill/stack/plans.py), but keeps what was set in the UI.
+# `picmill deploy` reads this file too (picmill/stack/registering/plans.py), but keeps what was set in the UI.
 name: picmill
 pull: []
 

@@ -13,6 +13,7 @@ from picmill.core.errors import Incomplete, PicmillError, StoreChanged
 from picmill.store.project import Project
 from picmill.tasks.artifacts import show_progress
 from picmill.tasks.notices import notify_failure
+from picmill.tasks.running import running
 from picmill.tasks.telling import conclude, for_a_form, titled
 
 P = ParamSpec("P")
@@ -45,7 +46,7 @@ def picmill_flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
             # What is pasted into a form often ends in a new line. A project's name may end in a space.
             texts = {field: value for field, value in given.items() if isinstance(value, str)}
             given |= {field: text.strip("\r\n\t" if field == "project" else None) for field, text in texts.items()}
-            with titled(f"{name} {given['project']}"):
+            with running(), titled(f"{name} {given['project']}"):
                 try:
                     return cast(Callable[..., R], steps)(**given)
                 except PicmillError as error:

@@ -8,22 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 from picmill.core.errors import PicmillError, RunError, UserError
 
+__all__ = ["PicmillError", "RunError", "UserError"]
+__all__ += ["export_dataset", "export_model", "find_report", "items", "predict", "status"]
+__all__ += ["apply_review", "copy", "forget", "gc", "promote", "review", "verify"]
+__all__ += ["build", "compare", "dry_run", "init", "run", "run_demo"]
+
 if TYPE_CHECKING:
-    from picmill.api.changes import apply_review, copy, forget, gc, promote, review, verify  # noqa: F401
-    from picmill.api.queries import export_dataset, export_model, find_report, items, predict, status  # noqa: F401
-    from picmill.api.runs import build, compare, dry_run, init, run, run_demo  # noqa: F401
+    from picmill.api.changes import apply_review, copy, forget, gc, promote, review, verify
+    from picmill.api.queries import export_dataset, export_model, find_report, items, predict, status
+    from picmill.api.runs import build, compare, dry_run, init, run, run_demo
+else:
 
-# Loaded on first use, so that `import picmill` costs nothing.
-_MODULES = {
-    **dict.fromkeys(("export_dataset", "export_model", "find_report", "items", "predict", "status"), "queries"),
-    **dict.fromkeys(("apply_review", "copy", "forget", "gc", "promote", "review", "verify"), "changes"),
-    **dict.fromkeys(("build", "compare", "dry_run", "init", "run", "run_demo"), "runs"),
-}
+    def __getattr__(name: str) -> Any:
+        """An operation is loaded on first use, so that `import picmill` costs nothing."""
+        if name not in __all__:
+            raise AttributeError(f"module 'picmill' has no attribute {name!r}")
+        from picmill.api.reporting import reported, reporting
 
-__all__ = ["PicmillError", "RunError", "UserError", *_MODULES]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'picmill' has no attribute {name!r}")
-    return getattr(import_module(f"picmill.api.{_MODULES[name]}"), name)
+        with reporting():
+            modules = (import_module(f"picmill.api.{each}") for each in ("queries", "changes", "runs"))  # light first
+            operation = next(getattr(module, name) for module in modules if hasattr(module, name))
+        return globals().setdefault(name, reported(operation))

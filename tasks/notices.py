@@ -8,6 +8,7 @@ from prefect.events import emit_event
 
 from picmill.store.project import Project
 from picmill.tasks.artifacts import show_markdown
+from picmill.tasks.running import running
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,8 @@ def notify(event: str, project: str, text: str, **details: Any) -> None:
 def notify_failure(flow: Any, flow_run: Any, state: Any) -> None:
     """A failed child fails its parent, which alone tells of it."""
     if flow_run.parent_task_run_id is None:
-        notify("failed", flow_run.parameters.get("project", ""), state.message or "", run=flow_run.name)
+        with running():
+            notify("failed", flow_run.parameters.get("project", ""), state.message or "", run=flow_run.name)
 
 
 def warn_no_gpu(project: str) -> None:

@@ -1,7 +1,8 @@
 """How batch tasks are run and watched: on threads or a Dask cluster, with retries, progress and logs."""
 
-import logging
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task, task
@@ -10,7 +11,7 @@ from prefect.futures import as_completed
 from prefect.logging.handlers import APILogHandler
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
-from picmill.core import progress
+from picmill.core import host, progress
 from picmill.core.errors import PicmillError, RunError, UserError
 from picmill.tasks.artifacts import in_run
 
@@ -18,6 +19,17 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 LOCAL_TASKS = 2  # each uses every core; the second fills the first one's waits for the store
+
+_to_prefect = APILogHandler()
+_to_prefect.addFilter(in_run)
+
+
+@host.shared
+def running(undo: ExitStack) -> None:
+    """What a flow or a task needs of whichever process it runs in."""
+    undo.enter_context(host.working())
+    undo.enter_context(host.one_opencv_thread())
+    host.add_handler(undo, host.log, _to_prefect)
 
 
 def _worth_retrying(_task: Any, _run: Any, state: Any) -> bool:
@@ -27,14 +39,17 @@ def _worth_retrying(_task: Any, _run: Any, state: Any) -> bool:
 
 def stage(name: str) -> Callable[[Callable[P, R]], Task[P, R]]:
     """The store is the cache, so Prefect keeps no results."""
-    return task(
-        name=name,
-        retries=2,
-        retry_delay_seconds=[1, 5],
-        retry_condition_fn=_worth_retrying,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-    )
+
+    def decorate(work: Callable[P, R]) -> Task[P, R]:
+        @wraps(work)
+        def run(*arguments: P.args, **options: P.kwargs) -> R:
+            with running():
+                return work(*arguments, **options)
+
+        retrying: dict[str, Any] = {"retries": 2, "retry_delay_seconds": [1, 5], "retry_condition_fn": _worth_retrying}
+        return task(name=name, cache_policy=NO_CACHE, persist_result=False, **retrying)(run)
+
+    return decorate
 
 
 def _runner(dask: str | None) -> TaskRunner[Any]:
@@ -67,9 +82,3 @@ def run_each(title: str, work: Task[..., R], batches: Sequence[Any], dask: str |
             future.result()
             advance(futures[future])
         return [future.result() for future in futures]
-
-
-_to_prefect = APILogHandler()
-_to_prefect.addFilter(in_run)
-logging.getLogger("picmill").addHandler(_to_prefect)
-logging.getLogger("picmill").setLevel(logging.INFO)

@@ -67,13 +67,10 @@ def tell(*lines: str) -> None:
 
 def for_a_form(text: str) -> str:
     """The text as it is, unless the run came from a deployment."""
-    for pattern, words in _FOR_A_FORM.items() if from_a_deployment() else ():
+    from_a_deployment = any(told.run.deployment_id for told in _runs.get())
+    for pattern, words in _FOR_A_FORM.items() if from_a_deployment else ():
         text = re.sub(pattern, words, text)
     return text
-
-
-def from_a_deployment() -> bool:
-    return any(told.run.deployment_id for told in _runs.get())
 
 
 def _rename(told: _Told) -> None:
@@ -96,7 +93,7 @@ def _title_for(name: str, title: str) -> str | None:
 
 @cache
 def _vocabulary() -> set[str]:
-    from coolname.data import config
+    from coolname.data import config  # noqa: TID251 - coolname has no other way to list its words
 
     rules: list[Any] = list(config.values())
     return {word for rule in rules if rule["type"] == "words" for word in rule["words"]}

@@ -6,10 +6,10 @@ import os
 import pytest
 from prefect.client.orchestration import SyncPrefectClient
 
-from picmill.api.deploying import _create_pools
 from picmill.core.errors import RunError, UserError
 from picmill.images import detectors
 from picmill.recipe.pictures import Faces
+from picmill.stack.registering.registration import _create_pools
 from tests.product import command, write_photos
 from tests.servers import Request, Site, served, status
 

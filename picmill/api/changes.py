@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from picmill.api.projects import Where, existing
+from picmill.api.results import ForgetResult, GcResult, VerifyResult
 from picmill.core.errors import UserError
-from picmill.services.discovery import join_stack
+from picmill.services.discovery import chosen_store
 from picmill.store.integrity import verify as verify_project
 from picmill.store.opening import open_store
 from picmill.upkeep import forget as forgetting
@@ -43,8 +44,8 @@ def forget(
     ids: Sequence[str] = (),
     groups: Sequence[str] = (),
     store: Where = None,
-    confirm: Callable[[list[dict[str, Any]]], bool] = lambda pictures: True,
-) -> dict[str, Any]:
+    confirm: Callable[[list[dict[str, str | None]]], bool] = lambda pictures: True,
+) -> ForgetResult:
     """Remove pictures and their copies from the whole store, and bar them. `confirm` first sees what will go."""
     if not (urls or ids or groups):
         raise UserError("Say what to forget, with --url, --id or --group.")
@@ -59,18 +60,18 @@ def forget(
     return {"forgotten": done, "pictures": pictures, "models": forgetting.forget(project, plan) if done else []}
 
 
-def verify(name: str, *, store: Where = None) -> dict[str, Any]:
+def verify(name: str, *, store: Where = None) -> VerifyResult:
     """Check every object against its hash. `damaged` names those that fail, and the next run rebuilds them."""
-    return asdict(verify_project(existing(name, store)))
+    return cast(VerifyResult, asdict(verify_project(existing(name, store))))
 
 
-def gc(name: str, *, store: Where = None, keep: int | None = None) -> dict[str, Any]:
+def gc(name: str, *, store: Where = None, keep: int | None = None) -> GcResult:
     """Remove derived data that no kept version needs. With `keep`, only so many of the newest versions are kept."""
     if keep is not None and keep < 1:
         raise UserError("--keep must be 1 or more.")
-    return asdict(collect(existing(name, store), keep))
+    return cast(GcResult, asdict(collect(existing(name, store), keep)))
 
 
 def copy(name: str, to: str | Path, *, store: Where = None) -> int:
     """Copy a project to another store. Returns the number of objects copied."""
-    return copy_project(existing(name, store), open_store(join_stack(to)))
+    return copy_project(existing(name, store), open_store(chosen_store(to)))

@@ -5,7 +5,7 @@ from typing import Any
 
 from picmill.core.errors import UserError
 from picmill.recipe.recipe import Recipe
-from picmill.services.discovery import join_stack
+from picmill.services.discovery import chosen_store
 from picmill.store.neighbours import warn_if_shadowing
 from picmill.store.opening import open_store
 from picmill.store.project import Project, open_project
@@ -15,7 +15,7 @@ Target = str | Path | dict[str, Any] | Recipe
 
 
 def existing(name: str, store: Where) -> Project:
-    project = open_project(name, join_stack(store))
+    project = open_project(name, chosen_store(store))
     if not store:
         warn_if_shadowing(project.store, project.name, project.state())
     return project
@@ -41,7 +41,7 @@ def read_target(target: Target, name: str | None = None) -> Recipe:
 def registered(target: Target, store: Where, name: str | None = None) -> tuple[Project, str]:
     """The target's project, with the recipe stored in it, and that recipe's version."""
     recipe = read_target(target, name)
-    project = Project(open_store(join_stack(store)), recipe.name)
+    project = Project(open_store(chosen_store(store)), recipe.name)
     _check_store_is_no_source(project, recipe)
     if isinstance(target, str | Path) and Path(target).expanduser().is_dir():
         _check_same_folder(project, recipe, named=name is not None)

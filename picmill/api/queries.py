@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from picmill.api.projects import Where, existing
+from picmill.api.results import PastDataset, PastModel, Status, part_of
 from picmill.report.standing import write_report
 
 EXPORT_SAMPLES = 8
@@ -16,7 +17,7 @@ def items(name: str, *, store: Where = None, version: str | None = None) -> Iter
     return (item.to_line() for item in project.items(project.dataset(version)))
 
 
-def status(name: str, *, store: Where = None, version: str | None = None) -> dict[str, Any]:
+def status(name: str, *, store: Where = None, version: str | None = None) -> Status:
     """The history of datasets and models, oldest first. `version` narrows it to one dataset or model."""
     project = existing(name, store)
     state = project.state()
@@ -30,15 +31,8 @@ def status(name: str, *, store: Where = None, version: str | None = None) -> dic
         "name": project.name,
         "store": project.store.url,
         "current": state.promoted[-1] if state.promoted else None,
-        "datasets": [
-            record.model_dump(include={"version", "created", "recipe", "found", "kept", "dropped", "splits", "notes"})
-            for record in datasets
-        ],
-        "models": [
-            record.model_dump(mode="json", exclude={"files", "training", "features", "scores", "report", "judged_in"})
-            | ({"metrics": None} if record.withdrawn else {})
-            for record in models
-        ],
+        "datasets": [part_of(record, PastDataset) for record in datasets],
+        "models": [part_of(record, PastModel) | ({"metrics": None} if record.withdrawn else {}) for record in models],
         "damaged": state.damaged,
     }
 

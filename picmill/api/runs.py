@@ -8,10 +8,11 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from picmill.api.projects import Target, Where, read_target, registered
+from picmill.api.results import BuildResult, CompareResult, Dataset, Metrics, Model, Ranked, RunResult, part_of
 from picmill.core.errors import StoreChanged, UserError
 from picmill.dataset.build import unchanged_on_disk
 from picmill.report.standing import write_report
-from picmill.services.discovery import join_stack
+from picmill.services.discovery import chosen_store
 from picmill.stack.connection import prefect_server
 from picmill.store.opening import open_store
 from picmill.store.pages import write_page
@@ -19,8 +20,6 @@ from picmill.store.project import Project
 from picmill.training.versions import is_finished, model_version
 
 log = logging.getLogger(__name__)
-
-Result = dict[str, Any]
 
 
 def templates() -> list[str]:
@@ -47,27 +46,27 @@ def build(
     refresh: bool = False,
     accept_loss: bool = False,
     split: str | None = None,
-) -> Result:
+) -> BuildResult:
     """Build the dataset of a recipe or a folder."""
     project, recipe = registered(target, store, name)
     return _build(project, project.variant(recipe, split=split), refresh, accept_loss)
 
 
-def _build(project: Project, recipe: str, refresh: bool, accept_loss: bool = False) -> Result:
+def _build(project: Project, recipe: str, refresh: bool, accept_loss: bool = False) -> BuildResult:
     if not refresh and (dataset := unchanged_on_disk(project, recipe)):
-        return _dataset_result(project, dataset.version)
+        return _built(project, dataset.version)
     with prefect_server():
         from picmill.flows.dataset import dataset_flow
 
         built = dataset_flow(project.name, project.store.url, recipe, _look(refresh), False, accept_loss)
-    return _dataset_result(project, built.dataset, built.fetched, built.decoded)
+    return _built(project, built.dataset, built.fetched, built.decoded)
 
 
 def _look(refresh: bool) -> Literal["refresh", "everywhere"]:
     return "refresh" if refresh else "everywhere"
 
 
-def dry_run(target: Target) -> Result:
+def dry_run(target: Target) -> dict[str, Any]:
     """What the sources list and how long a crawl would take. No picture is fetched and nothing is stored."""
     from picmill.sources.preview import preview
 
@@ -84,7 +83,7 @@ def run(
     refresh: bool = False,
     accept_loss: bool = False,
     split: str | None = None,
-) -> Result:
+) -> RunResult:
     """Build, train, evaluate, report and promote."""
     project, recipe = registered(target, store, name)
     recipe = project.variant(recipe, preset, split)
@@ -92,13 +91,13 @@ def run(
     if not refresh and (dataset := unchanged_on_disk(project, recipe)):
         version = model_version(dataset, settings.model)
         if is_finished(project.state(), version, settings):
-            return _with_model(_dataset_result(project, dataset.version), project, version, trained=False)
+            return _with_model(_built(project, dataset.version), project, version, trained=False)
     _expect_retraining(project)
     with prefect_server():
         from picmill.flows.pipeline import pipeline_flow
 
         built, modelled = pipeline_flow(project.name, project.store.url, recipe, _look(refresh), accept_loss)
-    result = _dataset_result(project, built.dataset, built.fetched, built.decoded, modelled.embedded)
+    result = _built(project, built.dataset, built.fetched, built.decoded, modelled.embedded)
     return _with_model(result, project, modelled.model, modelled.trained)
 
 
@@ -111,7 +110,7 @@ def _expect_retraining(project: Project) -> None:
             preload(Plan(**project.get_json(models[-1].training)["plan"]))
 
 
-def compare(target: Target, *, store: Where = None, name: str | None = None) -> Result:
+def compare(target: Target, *, store: Where = None, name: str | None = None) -> CompareResult:
     """Build the dataset, then train the recipe's `compare` models on it and rank them on validation data."""
     project, recipe = registered(target, store, name)
     result = _build(project, recipe, refresh=False)
@@ -120,14 +119,14 @@ def compare(target: Target, *, store: Where = None, name: str | None = None) -> 
 
         ranked = comparison_flow(project.name, project.store.url, result["dataset"]["version"], recipe)
     page = write_page(project, "comparison", project.get(project.state().comparison or ""))
-    return result | {"models": [entry.model_dump(mode="json") for entry in ranked], "report": str(page)}
+    return {**result, "models": [part_of(entry, Ranked) for entry in ranked], "report": str(page)}
 
 
-def run_demo(*, store: Where = None) -> Result:
+def run_demo(*, store: Where = None) -> RunResult:
     """Serve a generated contest portal on loopback, and run the whole pipeline on it."""
     from picmill.demo.portal import demo_recipe, serve_portal
 
-    project, port = Project(open_store(join_stack(store)), "demo"), 0
+    project, port = Project(open_store(chosen_store(store)), "demo"), 0
     if project.state().datasets:
         earlier = project.recipe()
         if not earlier.generated:
@@ -142,25 +141,22 @@ def run_demo(*, store: Where = None) -> Result:
         return run(demo_recipe(portal.url) | {"generated": True}, store=store)
 
 
-def _dataset_result(project: Project, version: str, fetched: int = 0, decoded: int = 0, embedded: int = 0) -> Result:
+def _built(project: Project, version: str, fetched: int = 0, decoded: int = 0, embedded: int = 0) -> BuildResult:
     return {
         "name": project.name,
-        "dataset": project.dataset(version).model_dump(
-            include={"version", "found", "kept", "dropped", "splits", "classes", "notes"}
-        ),
+        "dataset": part_of(project.dataset(version), Dataset),
         "work": {"fetched": fetched, "decoded": decoded, "embedded": embedded},
     }
 
 
-def _with_model(result: Result, project: Project, version: str, trained: bool) -> Result:
+def _with_model(result: BuildResult, project: Project, version: str, trained: bool) -> RunResult:
     state, model = project.state(), project.model(version)
     assert model.metrics and model.report
-    refit = state.refit(version)
-    about = {"version": version, "trained": trained, "promoted": state.in_use(version), "title": model.title}
-    return result | {
-        "model": about
-        | {"reason": model.reason, "current": state.promoted[-1] if state.promoted else None}
-        | ({"refit": refit.version} if refit else {}),
-        "metrics": model.metrics.model_dump(mode="json", exclude_none=True),
-        "report": str(write_report(project, model)),
-    }
+    promoted, current = state.in_use(version), state.promoted[-1] if state.promoted else None
+    about = Model(
+        version=version, trained=trained, promoted=promoted, title=model.title, reason=model.reason, current=current
+    )
+    if refit := state.refit(version):
+        about["refit"] = refit.version
+    metrics = part_of(model.metrics, Metrics, exclude_none=True)
+    return {**result, "model": about, "metrics": metrics, "report": str(write_report(project, model))}

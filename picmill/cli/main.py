@@ -1,18 +1,21 @@
 """The commands. Each imports its operation when it runs, so that `--help` and the reading commands start at once."""
 
 import gc as garbage
-import os
+import json
+import logging
+import signal
 import sys
-from enum import StrEnum
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 import picmill
+from picmill.api.reporting import plain, reporting, tell
 from picmill.cli import summaries
-from picmill.cli.output import print_json, reporting, say, tell
+from picmill.core import host
 from picmill.core.errors import PicmillError, RunError, UserError
 
 app = typer.Typer(
@@ -23,13 +26,7 @@ app = typer.Typer(
 )
 export = typer.Typer(help="Write a dataset or a model to files.", no_args_is_help=True)
 
-
-class Preset(StrEnum):
-    fast = "fast"
-    balanced = "balanced"
-    best = "best"
-
-
+Preset = Literal["fast", "balanced", "best"]
 Target = Annotated[str, Argument(metavar="RECIPE|FOLDER", help="A YAML recipe, or a folder of class folders.")]
 Name = Annotated[str, Argument(help="The project's name.")]
 Store = Annotated[str | None, Option(help="A folder or s3://bucket/prefix. Default: PICMILL_STORE, else ./.picmill.")]
@@ -42,14 +39,14 @@ Refresh = Annotated[bool, Option("--refresh", help="Ask for every listing and pi
 
 
 def _show(as_json: bool, value: Any, *lines: object) -> None:
-    print_json(value) if as_json else say(*lines)
+    print(json.dumps(value) if as_json else plain("\n".join(map(str, lines))))
 
 
 @app.command()
 def demo(store: Store = None, as_json: Json = False) -> None:
     """Run the whole pipeline on a generated contest portal."""
     result = picmill.run_demo(store=store)
-    _show(as_json, result, "The demo's pictures are generated.", "", *summaries.closing(result, store))
+    _show(as_json, result, "The demo's pictures are generated.", "", *summaries.ran(result, store))
 
 
 @app.command()
@@ -76,15 +73,9 @@ def run(
 ) -> None:
     """Build the dataset, train, evaluate, report and promote."""
     result = picmill.run(
-        target,
-        store=store,
-        name=name,
-        preset=preset and preset.value,
-        refresh=refresh,
-        accept_loss=accept_loss,
-        split=split,
+        target, store=store, name=name, preset=preset, refresh=refresh, accept_loss=accept_loss, split=split
     )
-    _show(as_json, result, *summaries.closing(result, store))
+    _show(as_json, result, *summaries.ran(result, store))
 
 
 @app.command()
@@ -106,14 +97,14 @@ def build(
         _show(as_json, found, *preview_lines(found))
     else:
         result = picmill.build(target, store=store, name=name, refresh=refresh, accept_loss=accept_loss, split=split)
-        _show(as_json, result, *summaries.closing(result, store))
+        _show(as_json, result, *summaries.built(result, store))
 
 
 @app.command()
 def compare(target: Target, store: Store = None, name: Rename = None, as_json: Json = False) -> None:
     """Train several models on one dataset version and rank them."""
     result = picmill.compare(target, store=store, name=name)
-    _show(as_json, result, *summaries.closing(result, store))
+    _show(as_json, result, *summaries.compared(result, store))
 
 
 @app.command()
@@ -128,7 +119,7 @@ def predict(
     """Give each class's probability for new pictures."""
     answered = False
     for line in picmill.predict(name, paths, store=store, version=version, output=output):
-        print_json(line) if as_json else say(summaries.answer(line))
+        print(json.dumps(line) if as_json else plain(summaries.answer(line)))
         answered |= "label" in line
     if not answered:
         raise RunError("None of the pictures could be used. Each one's line says why.")
@@ -138,7 +129,7 @@ def predict(
 def items(name: Name, store: Store = None, version: Version = None, as_json: Json = False) -> None:
     """Print a JSON line for each input of a dataset version."""
     for line in picmill.items(name, store=store, version=version):
-        print_json(line)
+        print(json.dumps(line))
 
 
 @app.command()
@@ -198,7 +189,7 @@ def forget(
 ) -> None:
     """Remove pictures and their copies for good, and bar them from later crawls."""
 
-    def confirm(pictures: list[dict[str, Any]]) -> bool:
+    def confirm(pictures: list[dict[str, str | None]]) -> bool:
         tell(f"These {len(pictures):,} pictures will go, with their crops, features and thumbnails:")
         for picture in pictures:
             tell(f"  {picture['project']}  {(picture['id'] or '-')[:12]}  {picture['source']}")
@@ -258,9 +249,15 @@ def up(
     as_json: Json = False,
 ) -> None:
     """Run the local stack until Ctrl-C: MinIO, a Prefect server with its UI, and workers."""
-    from picmill.cli.up import serve
+    from picmill.api import operating
 
-    serve(recipe, store, port, s3_port, lambda found, lines: _show(as_json, found, *lines))
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), operating.up(recipe, store, port, s3_port) as (stack, deployments):
+        found = {"ui": stack.ui, "store": stack.store, "s3": stack.s3, "passwords": str(stack.passwords)}
+        _show(as_json, found | {"deployments": deployments}, *summaries.serving(stack, deployments))
+        sys.stdout.flush()
+        stack.watch()
 
 
 @app.command()
@@ -270,9 +267,9 @@ def deploy(
     as_json: Json = False,
 ) -> None:
     """Register the deployments of every project in the store on the server that PREFECT_API_URL names."""
-    from picmill.api.deploying import deploy as register
+    from picmill.api import operating
 
-    names = register(recipe, store)
+    names = operating.deploy(recipe, store)
     _show(as_json, {"deployments": names}, *(f"Registered {name}" for name in names))
 
 
@@ -307,8 +304,7 @@ def export_model(
 
 
 def main() -> None:
-    # Failures are told once, in a sentence, below; Prefect's own tracebacks still reach its server.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_CLASS", "picmill.cli.output.Silence")
+    logging.root.addHandler(host.UNHEARD)  # to the end: Prefect's threads outlast the command, and may still complain
     garbage.set_threshold(100_000)  # imports and tables make many objects that all stay alive
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -1,12 +1,18 @@
 """Results, in words."""
 
+from __future__ import annotations
+
 import shlex
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from picmill.core.reasons import Reason
 from picmill.core.wording import counted
+
+if TYPE_CHECKING:
+    from picmill.api.results import BuildResult, CompareResult, Metrics, RunResult, Status
+    from picmill.stack.launcher import Stack
 
 MOST_CLASSES = 60
 
@@ -34,15 +40,16 @@ def _score(accuracy: float, interval: Sequence[float]) -> str:
     return f"{accuracy:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
 
 
-def _verdict(metrics: dict[str, Any]) -> list[str]:
+def _verdict(metrics: Metrics) -> list[str]:
     """The finding, then each caveat by itself."""
     caveats = list(metrics["caveats"].values())
     return [metrics["sentence"].removesuffix(" ".join(caveats)).strip(), *caveats]
 
 
-def closing(result: dict[str, Any], store: str | None) -> list[str]:
+def _closing(result: BuildResult, store: str | None, middle: list[str], steps: list[str]) -> list[str]:
+    where = f" --store {shlex.quote(store)}" if store else ""
     dataset, splits, work = result["dataset"], result["dataset"]["splits"], result["work"]
-    lines = [
+    return [
         f"Dataset {dataset['version']} of {result['name']}",
         f"  Found {dataset['found']:,} and kept {dataset['kept']:,}: "
         f"{splits['train']:,} for training, {splits['val']:,} for validation, {splits['test']:,} for testing.",
@@ -50,49 +57,57 @@ def closing(result: dict[str, Any], store: str | None) -> list[str]:
         *_table([("Dropped", f"{n:,}", why, Reason(why).meaning) for why, n in dataset["dropped"].items()]),
         *map(_wrapped, dataset["notes"]),
         f"  This run fetched {work['fetched']:,}, decoded {work['decoded']:,} and embedded {work['embedded']:,}.",
+        *middle,
+        "\nNext:",
+        *(f"  picmill {step.format(shlex.quote(result['name']))}{where}" for step in steps),
     ]
-    steps = ["items {}", "review {}", "export dataset {} FOLDER"]
-    if model := result.get("model"):
-        lines += ["", f"Model {model['version']}: {model['title']}{'' if model['trained'] else ', trained earlier'}"]
-        lines += map(_wrapped, filter(None, [*_verdict(result["metrics"]), model["reason"]]))
-        if "mse" in result["metrics"]:
-            lines.append(f"  Mean squared error against the right glyph: {result['metrics']['mse']:.5f}.")
-        if "refit" in model:
-            lines.append(f"  Model {model['refit']} repeats it on all the data, and carries this score.")
-        if not model["promoted"]:
-            lines.append(f"  It is kept, but `predict` uses model {model['current']}.")
-        steps = [
-            "predict {} PICTURE",
-            "review {}",
-            "status {}",
-            *[f"promote {{}} {model['version']}"] * (not model["promoted"]),
-        ]
-    if ranked := result.get("models"):
-        rows = [
-            (
-                entry["title"],
-                _score(entry["accuracy"], entry["interval"]),
-                f"{entry['seconds']:,.0f} s",
-                f"{entry['megabytes']:,.1f} MB",
-                f"{entry['pictures_per_second']:,.0f}/s",
-                entry["version"],
-            )
-            for entry in ranked
-        ]
-        lines += ["", *_table([("Model", "Validation accuracy", "Training", "Size", "Predicts", "Version"), *rows])]
-        steps = [f"promote {{}} {ranked[0]['version']}"]
-    if "report" in result:
-        lines += ["", f"Report: {result['report']}"]
-    where = f" --store {shlex.quote(store)}" if store else ""
-    return [*lines, "", "Next:", *(f"  picmill {step.format(shlex.quote(result['name']))}{where}" for step in steps)]
 
 
-def _balanced(metrics: dict[str, Any]) -> str:
-    share = metrics["balanced_accuracy"]
+def built(result: BuildResult, store: str | None) -> list[str]:
+    return _closing(result, store, [], ["items {}", "review {}", "export dataset {} FOLDER"])
+
+
+def ran(result: RunResult, store: str | None) -> list[str]:
+    model, steps = result["model"], ["predict {} PICTURE", "review {}", "status {}"]
+    lines = ["", f"Model {model['version']}: {model['title']}{'' if model['trained'] else ', trained earlier'}"]
+    lines += map(_wrapped, filter(None, [*_verdict(result["metrics"]), model["reason"]]))
+    if "mse" in result["metrics"]:
+        lines.append(f"  Mean squared error against the right glyph: {result['metrics']['mse']:.5f}.")
+    if "refit" in model:
+        lines.append(f"  Model {model['refit']} repeats it on all the data, and carries this score.")
+    if not model["promoted"]:
+        lines.append(f"  It is kept, but `predict` uses model {model['current']}.")
+        steps.append(f"promote {{}} {model['version']}")
+    return _closing(result, store, [*lines, "", f"Report: {result['report']}"], steps)
+
+
+def compared(result: CompareResult, store: str | None) -> list[str]:
+    rows = [("Model", "Validation accuracy", "Training", "Size", "Predicts", "Version")]
+    for entry in result["models"]:
+        costs = f"{entry['seconds']:,.0f} s", f"{entry['megabytes']:,.1f} MB", f"{entry['pictures_per_second']:,.0f}/s"
+        rows.append((entry["title"], _score(entry["accuracy"], entry["interval"]), *costs, entry["version"]))
+    lines = ["", *_table(rows), "", f"Report: {result['report']}"]
+    return _closing(result, store, lines, [f"promote {{}} {result['models'][0]['version']}"])
+
+
+def serving(stack: Stack, deployments: list[str]) -> list[str]:
+    return [
+        f"Prefect UI   {stack.ui}",
+        f"Store        {stack.store}" + (f", in MinIO at {stack.s3}" if stack.s3 else ""),
+        f'Passwords    {stack.passwords} (sign in with the whole value of "prefect")',
+        f"Deployments  {', '.join(deployments)}",
+        "",
+        "picmill commands run in this folder now use the stack. Ctrl-C stops it; its data stays usable.",
+        *(f"To bring {name} along: {command}" for name, command in stack.left_behind()),
+    ]
+
+
+def _balanced(metrics: Metrics) -> str:
+    share = metrics.get("balanced_accuracy")
     return "" if share is None else f"; {share:.1%} with classes weighed alike"
 
 
-def history(status: dict[str, Any]) -> list[str]:
+def history(status: Status) -> list[str]:
     lines = [f"{status['name']} in {status['store']}", "", "Datasets"]
     rows = [
         (d["version"], d["created"], d["recipe"][:8], f"{d['found']:,}", f"{d['kept']:,}", *d["splits"].values())

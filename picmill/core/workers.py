@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from multiprocessing import current_process
@@ -16,6 +17,7 @@ from typing import Any, TypeVar
 from threadpoolctl import threadpool_limits
 
 from picmill.core.errors import RunError
+from picmill.core.host import set_variables
 from picmill.core.machine import cores
 
 T = TypeVar("T")
@@ -28,6 +30,7 @@ _ISOLATION = {"PYTHONSAFEPATH": "1", "PYTHONWARNINGS": "ignore"}  # a script in 
 _SETTINGS = _ISOLATION | {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
     # glibc would return each picture's arrays to the system, and fetching new pages takes a third of the time.
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
@@ -71,19 +74,13 @@ def processes() -> Executor:
     from loky import get_reusable_executor
 
     _started.set()
-    with _starting:
-        before = {name: os.environ[name] for name in _ISOLATION if name in os.environ}
-        os.environ.update(_ISOLATION)
-        try:
-            pool = get_reusable_executor(
-                cores(), timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=_SETTINGS
-            )
-            pool.submit(int)  # the first job starts the processes
-            return pool
-        finally:
-            for name in _ISOLATION:
-                del os.environ[name]
-            os.environ.update(before)
+    with _starting, ExitStack() as undo:
+        set_variables(undo, _ISOLATION)
+        pool = get_reusable_executor(
+            cores(), timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=_SETTINGS
+        )
+        pool.submit(int)  # the first job starts the processes
+        return pool
 
 
 def _ahead(pool: Executor, function: Callable[[T], R], jobs: Iterable[T], lead: int) -> Iterator[R]:

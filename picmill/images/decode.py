@@ -2,7 +2,6 @@
 
 import io
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from functools import cache
@@ -45,11 +44,6 @@ _USUAL_BYTES = 8
 _BYTES_A_PIXEL = {"JPEG": 16, "MPO": 16, "TIFF": 12, "WEBP": 20, "AVIF": 24, "HEIF": 24}
 _TILE_BYTES = 16  # for each pixel of the tile that is being converted
 _GENTLE = 1.5  # up to this reduction, plain interpolation leaves no jagged edges
-
-# Pictures are handled in parallel, which is faster than dividing each among the cores.
-cv2.setNumThreads(1)
-# Pillow warns of large pictures, which have their own limit here, and of odd metadata, which is thrown away.
-warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def decode(data: bytes) -> Image.Image:

@@ -69,13 +69,8 @@ def in_bucket(url: str | None) -> bool:
     return f"{url}/".startswith(f"s3://{BUCKET}/")
 
 
-def join_stack(store: str | Path | None) -> str | Path | None:
-    """Point this process at the stack, wherever the user has not chosen otherwise. Returns the store.
-
-    The AWS_* variables stay the user's: the stack's bucket finds its own keys.
-    """
-    if "PREFECT_API_URL" not in os.environ:
-        os.environ.update({name: value for name, value in running_stack().items() if name.startswith("PREFECT_")})
+def chosen_store(store: str | Path | None) -> str | Path | None:
+    """The stack's, unless the user has chosen another."""
     return store or os.environ.get("PICMILL_STORE") or stack_store()
 
 

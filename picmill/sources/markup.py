@@ -1,11 +1,10 @@
 """Web pages: their links, their pictures and the pages that follow them."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from urllib.parse import urljoin
 
-from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
+from bs4 import BeautifulSoup, Tag
 from soupsieve import SelectorSyntaxError
 from w3lib.encoding import html_to_unicode
 
@@ -20,8 +19,6 @@ LAZY = ("data-original", "data-src", "data-lazy-src", "data-lazy")
 SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 # A candidate's URL may hold commas; only one at its end, or after its size, closes it.
 CANDIDATE = re.compile(r"[\s,]*(\S*[^\s,])(?:,+(?=\s|$)|\s+(\d{1,6}(?:\.\d{1,6})?)([wx])[^,]*|)")
-
-warnings.filterwarnings("ignore", category=UnusualUsageWarning)
 
 
 class Page:

@@ -69,7 +69,8 @@ def _leave_with_parent() -> None:
 async def _make_database(file: Path) -> None:
     """Prefect's migrations take seconds, so their result, an empty database, is cached."""
     import prefect
-    from prefect.server.database import provide_database_interface
+
+    from picmill.stack.prefect_server import create_tables
 
     empty = cache_folder("prefect") / f"empty-{prefect.__version__}.db"
     with suppress(FileNotFoundError):
@@ -77,7 +78,7 @@ async def _make_database(file: Path) -> None:
         if _is_sound(file):
             return
         file.unlink()
-    await provide_database_interface().create_db()
+    await create_tables()
     draft = empty.with_suffix(f".{os.getpid()}")
     draft.unlink(missing_ok=True)
     with closing(sqlite3.connect(file)) as connection:

@@ -1,6 +1,7 @@
 """Starting MinIO, a Prefect server and two workers on loopback, with their data in one private folder."""
 
 import json
+import logging
 import os
 import secrets
 import sys
@@ -12,20 +13,18 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from picmill.core.errors import UserError
-from picmill.services.discovery import (
-    ADDRESSES,
-    BUCKET,
-    FOLDER,
-    LOCK,
-    PASSWORDS,
-    WORKERS_VARIABLE,
-    in_bucket,
-    write_private,
-)
+from picmill.core.host import set_variables
+from picmill.services import discovery
+from picmill.services.discovery import ADDRESSES, BUCKET, FOLDER, LOCK, PASSWORDS, WORKERS_VARIABLE, write_private
 from picmill.services.minio import client_settings, minio_command, minio_settings
 from picmill.services.processes import Service, require_free
 from picmill.services.standby import wait_for_standby
 from picmill.stack.settings import NO_TELEMETRY, server_settings
+from picmill.store.neighbours import copy_command
+from picmill.store.opening import DEFAULT_FOLDER, open_store, store_address
+from picmill.store.project import Project, projects_in
+
+log = logging.getLogger(__name__)
 
 USER = "picmill"
 POOLS = ("cpu", "gpu")
@@ -39,19 +38,22 @@ class Stack:
         self.s3_port = s3_port
         self.services: list[Service] = []
         self.ui = f"http://127.0.0.1:{port}"
-        if not (folder / PASSWORDS).exists():
+        self.passwords = folder / PASSWORDS
+        if not self.passwords.exists():
             keys = {"s3_user": USER, "s3_password": secrets.token_hex(16), "prefect": f"{USER}:{secrets.token_hex(16)}"}
-            write_private(folder / PASSWORDS, keys)
-        self._passwords = json.loads((folder / PASSWORDS).read_text())
+            write_private(self.passwords, keys)
+        self._passwords = json.loads(self.passwords.read_text())
         self._s3 = self._passwords["s3_user"], self._passwords["s3_password"], s3_port
-        self.own_store = not store or in_bucket(store)
+        self.store = store_address(store or f"s3://{BUCKET}")
+        self.own_store = discovery.in_bucket(self.store)
         addresses = {
-            "PICMILL_STORE": store or f"s3://{BUCKET}",
+            "PICMILL_STORE": self.store,
             "PREFECT_API_URL": f"{self.ui}/api",
             "PREFECT_API_AUTH_STRING": self._passwords["prefect"],
         }
         # What a client of the stack needs.
         self.variables = (client_settings(*self._s3) if self.own_store else {}) | addresses
+        self.s3 = self.variables.get("AWS_ENDPOINT_URL")
         # The launcher and the workers keep the user's AWS_* variables, for sources and other stores.
         self.environment = addresses | {WORKERS_VARIABLE: str(folder / ADDRESSES)}
 
@@ -89,6 +91,13 @@ class Stack:
             command = [*PREFECT, "worker", "start", "--pool", pool, "--type", "process", "--name", f"{pool}-worker"]
             self._start(f"{pool}-worker", [*command, *limit, "--install-policy", "never"], settings)
 
+    def left_behind(self) -> Iterator[tuple[str, str]]:
+        """The projects in .picmill that its bucket lacks, or of which it has only the recipe, and how to copy each."""
+        for local in projects_in(open_store(DEFAULT_FOLDER)) if self.own_store else ():
+            there = Project(open_store(self.store), local.name)
+            if not there.exists() or (local.state().datasets and not there.state().datasets):
+                yield local.name, copy_command(local.name, DEFAULT_FOLDER, self.store)
+
     def watch(self) -> None:
         while True:
             time.sleep(1)
@@ -109,7 +118,8 @@ class Stack:
 
 @contextmanager
 def launched(store: str | None, port: int, s3_port: int) -> Iterator[Stack]:
-    """The servers, running. The caller registers deployments, then starts the workers."""
+    """The servers, running, with this process as their client. The caller deploys, then starts the workers."""
+    log.info("Starting the stack.")
     folder = Path.cwd() / FOLDER
     folder.mkdir(mode=0o700, exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
@@ -120,10 +130,17 @@ def launched(store: str | None, port: int, s3_port: int) -> Iterator[Stack]:
             raise UserError(f"A stack is already running in {folder.parent}. Stop it with Ctrl-C first.") from None
         (folder / ADDRESSES).unlink(missing_ok=True)
         wait_for_standby(folder)
+        store = store or os.environ.get("PICMILL_STORE") or discovery.remembered_store(folder)
         stack = Stack(folder, store, port, s3_port)
         require_free(port, "the Prefect server", "--port")
         if stack.own_store:
             require_free(s3_port, "MinIO", "--s3-port")
         cleanup.callback(stack.stop)
         stack.start_servers()
+        set_variables(cleanup, stack.environment)
+        if stack.own_store:
+            from picmill.store.s3 import S3Store
+
+            S3Store(f"s3://{BUCKET}").create_bucket()
+        discovery.remember_store(folder, stack.store)
         yield stack

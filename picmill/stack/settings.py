@@ -1,8 +1,8 @@
 """The Prefect settings that keep a server private and silent."""
 
-NO_TELEMETRY = {
-    "DO_NOT_TRACK": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
+from picmill.core.host import UNTRACKED
+
+NO_TELEMETRY = UNTRACKED | {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",

@@ -43,8 +43,7 @@ def test_a_worker_reads_the_users_bucket_into_the_stacks_store_and_shows_no_secr
     assert not [text for text in shown if stack.secret in text or "tester-password" in text]
 
 
-def test_copy_goes_to_the_users_bucket_and_back(stack, minio_server, tmp_path, monkeypatch):
-    monkeypatch.setenv("PREFECT_API_URL", "")  # or the stack's would stay in this process
+def test_copy_goes_to_the_users_bucket_and_back(stack, minio_server, tmp_path):
     assert picmill.copy("photos", "s3://tests/backup") > 0
     assert minio_server.variables.items() <= os.environ.items()
     assert as_json("verify", "photos", "--store", "s3://tests/backup", cwd=tmp_path)["damaged"] == {}

@@ -39,7 +39,6 @@ class TestOnTheStack:
         folder, version = trained
         with pytest.MonkeyPatch.context() as patch, up(folder, (free_port(), free_port())) as running:
             patch.chdir(folder)
-            patch.setenv("PREFECT_API_URL", "")  # or the stack's would stay in this process
             picmill.copy("photos", "s3://picmill", store=".picmill")
             running.link = lambda store="s3://picmill": report_link(open_project("photos", store), version)
             yield running

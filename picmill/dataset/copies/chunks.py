@@ -4,7 +4,6 @@ import io
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -13,9 +12,6 @@ from picmill.dataset.copies.clusters import Pair, Verdict
 from picmill.dataset.copies.compare import Gap, closeness, gap, same_detail, same_frame, same_moment
 from picmill.dataset.copies.keypoints import sign
 from picmill.dataset.copies.looks import describe
-
-# Pictures are handled in parallel, which is faster than dividing each among the cores.
-cv2.setNumThreads(1)
 
 # A pair, where one would lie in the other, whether the two look the same as wholes, and whether they are retakes.
 Suspect = tuple[Pair, np.ndarray | None, bool, bool]

@@ -9,7 +9,7 @@ from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterName, FlowFilter, FlowFilterName
 from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
 from prefect.client.schemas.responses import DeploymentResponse
-from prefect.utilities.schema_tools.validation import validate
+from prefect.utilities.schema_tools.validation import validate  # noqa: TID251 - the check that the server makes
 
 from picmill.stack.registering.notes import KEY, Note, annotated, read_note
 from picmill.stack.registering.plans import Plan

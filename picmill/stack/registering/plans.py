@@ -7,7 +7,6 @@ from typing import Any
 
 import yaml
 from prefect import Flow
-from prefect.utilities.callables import parameter_schema
 
 from picmill.store.project import Project
 
@@ -46,7 +45,7 @@ def _plan(entry: dict[str, Any]) -> Plan:
         name=entry["name"],
         flow=flow,
         entrypoint=entry["entrypoint"],
-        schema=parameter_schema(flow).model_dump_for_openapi(),
+        schema=flow.parameters.model_dump_for_openapi(),
         pool=entry["work_pool"]["name"],
         description=flow.description,
         parameters=entry.get("parameters", {}),
