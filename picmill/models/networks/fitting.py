@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -140,9 +139,7 @@ class _Run:
                 if time.monotonic() > deadline:
                     return
 
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Your input ran out of data")  # an epoch ends when its generator does
-            fitted = self.trainer.fit(batches(), shuffle=False, verbose=0).history
+        fitted = self.trainer.fit(batches(), shuffle=False, verbose=0).history
         row = {"epoch": float(number), "loss": float(fitted["loss"][0]), "accuracy": float(fitted["accuracy"][0])}
         if not math.isfinite(row["loss"]):
             raise RunError(
