@@ -98,7 +98,7 @@ class _Run:
         given, work = self.assignment, self.assignment.work
         epochs = int(given.chosen.get("epoch", self.plan.epochs))
         data = given.classes, sha256(given.train.labels.tobytes()), len(given.val.labels)
-        key = f"{fingerprint(self.plan.model_dump(mode='json'), *data)}-{len(self.variables)}"
+        key = fingerprint(self.plan.model_dump(mode="json"), *data, [tuple(each.shape) for each in self.variables])
         state, notes = Progress(), []
         if saved := checkpoint.load(work, key):
             state, values = saved
