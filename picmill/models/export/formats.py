@@ -44,11 +44,6 @@ def _whole(folder: Path, card: Card) -> keras.Model:
     return for_any_size(network)
 
 
-def _traced(model: keras.Model, batch: int | None = None) -> tuple[Any, list[tf.TensorSpec]]:
-    signature = [tf.TensorSpec((batch, *model.input_shape[1:]), tf.float32, name="pictures")]
-    return tf.function(lambda pictures: model(pictures, training=False), signature, autograph=False), signature
-
-
 def _append_about(about: str, target: Path) -> None:
     with zipfile.ZipFile(target, "a") as archive:
         archive.writestr(ABOUT, about)
@@ -86,7 +81,9 @@ def _onnx(model: keras.Model, about: str, target: Path) -> Run:
             node.type = "Sub"
             graph.replace_inputs(node, [one.output[0], erf.output[0]])
 
-    function, signature = _traced(model.get_layer("network"))
+    network = model.get_layer("network")
+    signature = [tf.TensorSpec(network.input_shape, tf.float32, name="pictures")]
+    function = tf.function(lambda pictures: network(pictures, training=False), signature, autograph=False)
     converted, _ = tf2onnx.convert.from_function(function, signature, opset=17)
     onnx.helper.set_model_props(converted, {ABOUT: about})
     onnx.save(converted, target)
@@ -97,22 +94,14 @@ def _onnx(model: keras.Model, about: str, target: Path) -> Run:
 
 def _tflite(model: keras.Model, about: str, target: Path) -> Run:
     from ai_edge_litert.interpreter import Interpreter
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    function, _ = _traced(model.get_layer("network"), batch=1)
-    # The converter does not find Keras 3's variables by itself.
-    frozen = convert_variables_to_constants_v2(function.get_concrete_function())
-    target.write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert())
+    network = model.get_layer("network")
+    signature = [tf.TensorSpec((1, *network.input_shape[1:]), tf.float32, name="pictures")]
+    # Keras would allow TensorFlow's operations too, which a plain LiteRT interpreter lacks.
+    network.export(target, "litert", False, signature, target_spec={"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]})
     _append_about(about, target)  # A zip archive after the model is LiteRT's own way to carry labels.
-    interpreter = Interpreter(str(target))
-    interpreter.allocate_tensors()
-
-    def run(batch: np.ndarray) -> Any:
-        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], batch)
-        interpreter.invoke()
-        return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-
-    return run
+    run = Interpreter(str(target)).get_signature_runner("serving_default")
+    return lambda batch: run(pictures=batch)["output_0"]
 
 
 def main(folder: Path, target: Path) -> None:
