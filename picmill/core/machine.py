@@ -3,10 +3,23 @@
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _SIZES = "sizes.json"
+
+
+@contextmanager
+def variables_restored(*names: str) -> Iterator[None]:
+    """Puts these environment variables back afterwards. Only these: another thread may be changing others."""
+    before = {name: os.environ[name] for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        for name in set(names) - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def cache_folder(*parts: str) -> Path:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from threadpoolctl import threadpool_limits
 
 from picmill.core.errors import RunError
-from picmill.core.machine import cores
+from picmill.core.machine import cores, variables_restored
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -71,19 +71,13 @@ def processes() -> Executor:
     from loky import get_reusable_executor
 
     _started.set()
-    with _starting:
-        before = {name: os.environ[name] for name in _ISOLATION if name in os.environ}
+    with _starting, variables_restored(*_ISOLATION):
         os.environ.update(_ISOLATION)
-        try:
-            pool = get_reusable_executor(
-                cores(), timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=_SETTINGS
-            )
-            pool.submit(int)  # the first job starts the processes
-            return pool
-        finally:
-            for name in _ISOLATION:
-                del os.environ[name]
-            os.environ.update(before)
+        pool = get_reusable_executor(
+            cores(), timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=_SETTINGS
+        )
+        pool.submit(int)  # the first job starts the processes
+        return pool
 
 
 def _ahead(pool: Executor, function: Callable[[T], R], jobs: Iterable[T], lead: int) -> Iterator[R]:

@@ -52,8 +52,9 @@ def yunet_model() -> bytes:
         if sha256(model) != YUNET_SHA256:
             raise UserError(f"PICMILL_FACE_MODEL names {given}, whose checksum is not YuNet's. {_REMEDY}")
         return model
-    import huggingface_hub
+    import huggingface_hub.constants
 
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     for again in (False, True):  # the hub client trusts its cache, even if the file there has been emptied
         try:
             path = huggingface_hub.hf_hub_download(

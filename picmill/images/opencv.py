@@ -4,6 +4,7 @@ import re
 from importlib import metadata
 
 from picmill.core.errors import UserError
+from picmill.core.machine import variables_restored
 
 PACKAGE = "opencv-contrib-python-headless"
 _OLDEST = (5, 1)
@@ -20,7 +21,8 @@ def overwritten(symptom: str) -> UserError:
 
 
 try:
-    import cv2
+    with variables_restored("LD_LIBRARY_PATH"):
+        import cv2
 except Exception as error:  # a mixture of two versions' files fails in many ways
     raise overwritten(f"cannot be imported ({str(error).strip()[:200]})") from error
 
