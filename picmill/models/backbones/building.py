@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import pkgutil
 from typing import Any
 
 import keras
@@ -16,10 +17,6 @@ from picmill.models import catalog
 from picmill.models.backbones import vit, weights
 from picmill.models.backbones.scaling import scaling_of, standardising
 from picmill.models.runtime.devices import with_depthwise
-
-# What the preprocessor_config.json of the catalogue's transformers say at their commits.
-_DINOV2 = standardising((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-_SIGLIP = standardising(0.5, 0.5)
 
 
 def frozen_backbone(network: str, size: int) -> keras.Model:
@@ -37,16 +34,19 @@ def features_of(pixels: Any, network: str, frozen: bool) -> Any:
             size = round(part.size * pixels.shape[1] / whole.size / unit) * unit
             found.append(features_of(_reduced(pixels, size), name, frozen))
         return layers.Concatenate()(found)
-    if whole.patch:
-        build, scaling = (vit.siglip, _SIGLIP) if network == "siglip" else (vit.dinov2, _DINOV2)
+    if whole.builder:
+        build = pkgutil.resolve_name(f"{__package__}.{whole.builder}")
+        normalised = layers.Rescaling(*standardising(*whole.normalisation))(pixels)
         config = json.loads(weights.fetch(network, weights.CONFIG).read_bytes())
         with safe_open(weights.fetch(network, weights.SAFETENSORS), "numpy") as file:
-            return build(layers.Rescaling(*scaling)(pixels), file.get_tensor, config, frozen)
+            return build(normalised, file.get_tensor, config, frozen)
     pooled = hub_features(pixels, network)
     if len(pooled.shape) > 2:
         pooled = (layers.GlobalAveragePooling2D if len(pooled.shape) == 4 else layers.GlobalAveragePooling1D)()(pooled)
-    if frozen and network.startswith("mobilenetv3"):
-        return layers.Concatenate()([pooled, _mobilenet_last_layer(pooled, network)])
+    if frozen and whole.conv_head:
+        with safe_open(weights.fetch(network, weights.SAFETENSORS), "numpy") as file:
+            kernel, bias = file.get_tensor("conv_head.weight")[:, :, 0, 0].T, file.get_tensor("conv_head.bias")
+        return layers.Concatenate()([pooled, vit.filled(layers.Dense(len(bias), "hard_swish"), [kernel, bias], pooled)])
     return pooled
 
 
@@ -58,19 +58,8 @@ def _reduced(pixels: Any, size: int) -> Any:
     matrix = np.asarray(Image.fromarray(np.eye(old, dtype=np.float32)).resize((size, old), Image.Resampling.BILINEAR))
     for order in ((3, 1, 2), (1, 3, 2)):
         layer = layers.Dense(size, use_bias=False, trainable=False)
-        pixels = layer(layers.Permute(order)(pixels))
-        layer.set_weights([matrix])
+        pixels = vit.filled(layer, [matrix], layers.Permute(order)(pixels))
     return layers.Permute((3, 2, 1))(pixels)
-
-
-def _mobilenet_last_layer(pooled: Any, network: str) -> Any:
-    """keras-hub leaves out the layer after the pooling, which costs next to nothing and adds to accuracy."""
-    with safe_open(weights.fetch(network, weights.SAFETENSORS), "numpy") as file:
-        kernel, bias = file.get_tensor("conv_head.weight")[:, :, 0, 0].T, file.get_tensor("conv_head.bias")
-    layer = layers.Dense(len(bias), "hard_swish")
-    outputs = layer(pooled)
-    layer.set_weights([kernel, bias])
-    return outputs
 
 
 def hub_features(pixels: Any, network: str) -> Any:

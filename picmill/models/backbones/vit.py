@@ -12,16 +12,14 @@ from keras import layers, ops
 
 Weights = Callable[[str], np.ndarray]
 
-# transformers leaves a setting out of config.json when it has its default value.
-_DEFAULTS = {"num_hidden_layers": 12, "num_attention_heads": 12}
-
 
 def _shape(config: dict[str, Any]) -> tuple[int, int, set[int]]:
     """The number of blocks and of heads, and the taps.
 
     The mean tokens after a tap's block join a frozen network's features: they hold texture that the last block drops.
     """
-    depth, heads = (config.get(name, default) for name, default in _DEFAULTS.items())
+    # transformers leaves a setting out of config.json when it has its default value.
+    depth, heads = config.get("num_hidden_layers", 12), config.get("num_attention_heads", 12)
     return depth, heads, {round(depth * 2 / 3), round(depth * 5 / 6)}
 
 
@@ -72,26 +70,23 @@ def siglip(pixels: Any, all_weights: Weights, config: dict[str, Any], frozen: bo
     return layers.Concatenate()([x, *taps]) if taps else x
 
 
-def _filled(layer: Any, values: list[np.ndarray], *inputs: Any) -> Any:
+def filled(layer: Any, values: list[np.ndarray], *inputs: Any) -> Any:
     outputs = layer(*inputs)
     layer.set_weights([value.reshape(weight.shape) for value, weight in zip(values, layer.weights, strict=True)])
     return outputs
 
 
-def _dense(x: Any, kernel: np.ndarray, bias: np.ndarray) -> Any:
-    return _filled(layers.Dense(len(bias), kernel_initializer="zeros"), [kernel, bias], x)
-
-
 def _linear(x: Any, weights: Weights, name: str, scale: Any = 1) -> Any:
-    return _dense(x, weights(f"{name}.weight").T * scale, weights(f"{name}.bias") * scale)
+    kernel, bias = weights(f"{name}.weight").T * scale, weights(f"{name}.bias") * scale
+    return filled(layers.Dense(len(bias), kernel_initializer="zeros"), [kernel, bias], x)
 
 
 def _norm(x: Any, weights: Weights, name: str) -> Any:
-    return _filled(layers.LayerNormalization(epsilon=1e-6), [weights(f"{name}.weight"), weights(f"{name}.bias")], x)
+    return filled(layers.LayerNormalization(epsilon=1e-6), [weights(f"{name}.weight"), weights(f"{name}.bias")], x)
 
 
 def _scaled(x: Any, scale: np.ndarray) -> Any:
-    return _filled(layers.EinsumDense("abc,c->abc", x.shape[1:]), [scale], x)
+    return filled(layers.EinsumDense("abc,c->abc", x.shape[1:]), [scale], x)
 
 
 def _mean_patch(x: Any) -> Any:
@@ -114,7 +109,7 @@ def _attention(x: Any, weights: Weights, heads: int, inner: list[str], outer: st
     values = [value for name in inner for value in (weights(f"{name}.weight").T, weights(f"{name}.bias"))]
     values += [weights(f"{outer}.weight").T * scale, weights(f"{outer}.bias") * scale]
     layer = layers.MultiHeadAttention(heads, x.shape[-1] // heads, kernel_initializer="zeros")
-    return _filled(layer, values, x, x)
+    return filled(layer, values, x, x)
 
 
 def _probed(x: Any, weights: Weights, heads: int) -> Any:
@@ -126,7 +121,7 @@ def _probed(x: Any, weights: Weights, heads: int) -> Any:
     values += [weights("head.attention.out_proj.weight").T, weights("head.attention.out_proj.bias")]
     zeros = ops.mean(x, axis=(1, 2), keepdims=True) * 0
     layer = layers.MultiHeadAttention(heads, x.shape[-1] // heads, output_shape=x.shape[-1])
-    return layers.Flatten()(_filled(layer, values, zeros, x))
+    return layers.Flatten()(filled(layer, values, zeros, x))
 
 
 def _embedded(pixels: Any, weights: Weights, name: str, positions: np.ndarray, first: np.ndarray | None = None) -> Any:
@@ -140,7 +135,7 @@ def _embedded(pixels: Any, weights: Weights, name: str, positions: np.ndarray, f
     if first is not None:
         x, bias = layers.ZeroPadding1D((1, 0))(x), np.concatenate([first, bias])
     layer = layers.EinsumDense("abc,cd->abd", (len(bias), width), bias_axes="bd", kernel_initializer="zeros")
-    return _filled(layer, [kernel, bias], x)
+    return filled(layer, [kernel, bias], x)
 
 
 def _resampled(positions: np.ndarray, grid: int) -> np.ndarray:
