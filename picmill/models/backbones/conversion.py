@@ -9,17 +9,20 @@ from typing import Any
 import keras
 from keras import ops
 
-from picmill.models.runtime.frameworks import in_tensorflow_process
+from picmill.models.runtime import devices
+from picmill.models.runtime.frameworks import OPENVINO_TELEMETRY, in_tensorflow_process, start_openvino
 
 
 def convert(source: Path, target: Path) -> None:
-    if keras.backend.backend() != "tensorflow":
+    # If the host program has imported OpenVINO with its telemetry, converting here would report usage.
+    if keras.backend.backend() != "tensorflow" or sys.modules.get(OPENVINO_TELEMETRY):
         in_tensorflow_process(__name__, str(source), str(target))
         return
-    import openvino
     import tensorflow as tf
 
-    model = keras.saving.load_model(source, compile=False)
+    openvino = start_openvino()
+    with devices.building():
+        model = keras.saving.load_model(source, compile=False)
     for layer in model.operations:
         if plain := _PLAIN.get(type(layer).__name__):
             layer.call = partial(plain, layer)

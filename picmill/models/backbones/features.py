@@ -24,7 +24,7 @@ from picmill.models.backbones.decoders import batches_from_processes
 from picmill.models.card import BACKBONE
 from picmill.models.plan import Plan
 from picmill.models.runtime import hardware
-from picmill.models.runtime.frameworks import start_keras
+from picmill.models.runtime.frameworks import start_keras, start_openvino
 
 # Starting a GPU takes longer than a CPU needs for this many pictures.
 _WORTH_A_GPU = 128
@@ -99,8 +99,7 @@ class Extractor:
         return self._on_cpu[precision, side_by_side]
 
     def _compiled(self, precision: str, side_by_side: bool) -> Any:
-        import openvino
-
+        openvino = start_openvino()
         _ = openvino.Tensor(openvino.Type.f32, [1]).data  # its first use deadlocks if two threads make it at once
         core = openvino.Core()
         model = machine.made_once(self._converted, self._convert) / "model.xml"

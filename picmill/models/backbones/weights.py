@@ -20,12 +20,7 @@ def commit(network: str) -> str:
     backbone = catalog.backbone(network)
     if not backbone.repository or re.fullmatch("[0-9a-f]{40}", backbone.revision):
         return backbone.revision
-    return _download(network, CONFIG, backbone.revision or "main").parent.name
-
-
-def fetch(network: str, file: str) -> Path:
-    """A file of a network whose source is `hf://`. One that is cached and whole is used without asking the Hub."""
-    return _download(network, file, commit(network))
+    return fetch(network, CONFIG, backbone.revision or "main").parent.name
 
 
 def snapshot(network: str) -> Path:
@@ -38,7 +33,7 @@ def snapshot(network: str) -> Path:
 
     def optional(name: str) -> Path | None:
         try:
-            return _download(network, name, file.parent.name)
+            return fetch(network, name, file.parent.name)
         except _Absent:
             return None
 
@@ -54,14 +49,16 @@ def snapshot(network: str) -> Path:
             raise UserError(f"model.network: {network} has no {whole}, which keras-hub needs. Choose another.")
         places = json.loads(listing.read_bytes())["weight_map"].values()
         for shard in {name for place in places for name in ([place] if isinstance(place, str) else place)}:
-            _download(network, shard, file.parent.name)
+            fetch(network, shard, file.parent.name)
     return file.parent
 
 
-def _download(network: str, file: str, revision: str) -> Path:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+def fetch(network: str, file: str, revision: str = "") -> Path:
+    """A file of a network whose source is `hf://`. One that is cached and whole is used without asking the Hub."""
+    from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
 
-    repository = catalog.backbone(network).repository
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    repository, revision = catalog.backbone(network).repository, revision or commit(network)
     absent = _Absent(f"model.network: {network} has no {file} on the Hugging Face Hub. Check its name and revision.")
     try:
         cached = try_to_load_from_cache(repository, file, revision=revision)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,8 @@ import keras
 import numpy as np
 
 from picmill.models.runtime import hardware
+from picmill.models.runtime.frameworks import own_generators
 
-# Layers draw their seeds from one generator for the whole process, so seeded networks are built one at a time.
-_building = threading.RLock()
 _switching = threading.Lock()
 _tf32_found: list[bool] = []
 
@@ -32,7 +31,7 @@ def compiles() -> bool:
 @contextmanager
 def building(precision: str = "float32", seed: int = 0) -> Iterator[None]:
     """Layers made inside compute in `precision`, and start from weights that the seed fixes."""
-    with _building:
+    with own_generators():
         before = keras.config.dtype_policy()
         keras.config.set_dtype_policy(precision)
         keras.utils.set_random_seed(seed)
@@ -42,19 +41,15 @@ def building(precision: str = "float32", seed: int = 0) -> Iterator[None]:
             keras.config.set_dtype_policy(before)
 
 
-@contextmanager
-def spread_over(devices: list[str]) -> Iterator[None]:
+def spread_over(devices: list[str]) -> AbstractContextManager[Any]:
     """Models made and trained inside divide each batch among the devices."""
     if len(devices) < 2:
-        yield
-    elif keras.backend.backend() == "jax":
-        with keras.distribution.DataParallel(devices=devices, auto_shard_dataset=False).scope():
-            yield
-    else:
-        import tensorflow as tf
+        return nullcontext()
+    if keras.backend.backend() == "jax":
+        return keras.distribution.DataParallel(devices=devices, auto_shard_dataset=False).scope()
+    import tensorflow as tf
 
-        with tf.distribute.MirroredStrategy(devices).scope():
-            yield
+    return tf.distribute.MirroredStrategy(devices).scope()
 
 
 def all_gpus() -> list[str]:
@@ -72,23 +67,22 @@ def _full_float32() -> Iterator[None]:
         with jax.default_matmul_precision("highest"):
             yield
     else:
-        with _without_tf32():
-            yield
+        import tensorflow as tf
 
-
-@contextmanager
-def _without_tf32() -> Iterator[None]:
-    """TensorFlow has one switch for the whole process, so the last thread to leave puts back what the first found."""
-    import tensorflow as tf
-
-    with _switching:
-        _tf32_found.append(tf.config.experimental.tensor_float_32_execution_enabled())
-        tf.config.experimental.enable_tensor_float_32_execution(False)
-    try:
-        yield
-    finally:
+        # TensorFlow has one switch for the whole process, so the last thread to leave puts back what the first found.
         with _switching:
-            tf.config.experimental.enable_tensor_float_32_execution(_tf32_found.pop())
+            _tf32_found.append(tf.config.experimental.tensor_float_32_execution_enabled())
+            tf.config.experimental.enable_tensor_float_32_execution(False)
+        try:
+            yield
+        finally:
+            with _switching:
+                tf.config.experimental.enable_tensor_float_32_execution(_tf32_found.pop())
+
+
+def _all_layers(model: keras.Model) -> list[keras.Layer]:
+    """Keras has no public way to reach the layers inside a layer, such as a block of keras-hub's."""
+    return model._flatten_layers()
 
 
 def load(file: Path) -> keras.Model:
@@ -101,7 +95,7 @@ def with_depthwise(model: keras.Model) -> keras.Model:
     keras-hub's MobileNet has them. TensorFlow runs grouped convolutions only through XLA, which is slow on a CPU and
     which the ONNX converter cannot read.
     """
-    for layer in model._flatten_layers():
+    for layer in _all_layers(model):
         if isinstance(layer, keras.layers.Conv2D) and layer.filters == layer.groups > 1 == layer.kernel.shape[2]:
             layer.convolution_op = partial(_depthwise, layer)
     return model
@@ -117,16 +111,11 @@ def runner(file: Path, exact: bool, dtype: str = "float32") -> Callable[[np.ndar
     with building():
         saved = load(file)
         if not exact:
-            for layer in saved._flatten_layers():
+            for layer in _all_layers(saved):
                 layer.dtype_policy = fast_precision()
         # A saved classifier resizes first, which XLA cannot compile. The pictures come at the right size.
         saved = saved if saved.input_shape[1] else saved.get_layer("network")
         pixels = keras.Input(saved.input_shape[1:], dtype=dtype)
         model = keras.Model(pixels, keras.ops.cast(saved(keras.ops.cast(pixels, "float32")), "float32"))
     model.jit_compile = compiles()
-
-    def run(batch: np.ndarray) -> np.ndarray:
-        with _full_float32() if exact else nullcontext():
-            return model.predict_on_batch(batch)
-
-    return run
+    return _full_float32()(model.predict_on_batch) if exact else model.predict_on_batch
