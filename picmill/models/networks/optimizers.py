@@ -24,14 +24,14 @@ def optimizer_for(plan: Plan, network: keras.Model, steps: int) -> keras.optimiz
         return made(keras.optimizers.SGD, momentum=0.9, nesterov=True)
     if plan.optimizer == "rmsprop":
         return made(keras.optimizers.RMSprop)
-    adamw, others = made(keras.optimizers.Adam), {}  # Unlike AdamW, Adam also works with no decay.
+    adamw = made(keras.optimizers.Adam)  # The same as Keras' AdamW, which refuses a decay of None.
     head = {id(weight) for weight in network.get_layer("head").weights}
-    if plan.method == "finetune" and plan.schedule == "cosine":
-        others |= dict.fromkeys(head, made(keras.optimizers.Adam, _HEAD_BOOST))
+    boosted = plan.method == "finetune" and plan.schedule == "cosine"
+    others = dict.fromkeys(head, made(keras.optimizers.Adam, _HEAD_BOOST) if boosted else adamw)
     if plan.optimizer == "muon":
         kernels = [weight for weight in network.trainable_weights if weight.name == "kernel" and id(weight) not in head]
-        muon = {"name": "muon", "momentum": 0.9, "adam_weight_decay": plan.weight_decay or None}
-        others |= {id(kernel): made(_Muon, **muon) for kernel in kernels[1:]}
+        for kernel in kernels[1:]:
+            others[id(kernel)] = made(_Muon, name="muon", momentum=0.9, adam_weight_decay=plan.weight_decay or None)
     return keras.optimizers.MultiOptimizer(lambda weight: others.get(id(weight), adamw))
 
 
