@@ -12,8 +12,13 @@ from tests.models import references
 from tests.models.drawn import plan_for
 from tests.product import as_json, command, photo, write_photos
 
-# The defaults of `fast` and `balanced`. Any other entry is in the slow set.
-QUICK = ("mobilenetv3", "dinov2-small")
+
+def assert_published_features(network):
+    reference = references.read(network)
+    features = extractor(plan_for(network=network)).embed(references.pictures(), exact=True)
+    assert features.shape == (2, reference["width"])
+    expected = np.array(reference["sketch"])
+    assert references.sketch(features) == pytest.approx(expected, abs=1e-3 * expected.std())
 
 
 @pytest.mark.parametrize("network", catalog.BACKBONES)
@@ -26,18 +31,17 @@ def test_each_builder_exists(builder):
     assert callable(pkgutil.resolve_name(f"picmill.models.backbones.{builder}"))
 
 
+@pytest.mark.parametrize("network", ["mobilenetv3", "dinov2-small"])
+def test_the_usual_backbones_give_their_publishers_features(network):
+    assert_published_features(network)
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
-@pytest.mark.parametrize(
-    "network", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in catalog.BACKBONES]
-)
-def test_each_backbone_gives_its_publishers_features(network, tmp_path, monkeypatch):
-    # With picmill's cache, a backbone that earlier code had built would be the one checked.
+@pytest.mark.parametrize("network", catalog.BACKBONES)
+def test_each_backbone_built_afresh_gives_its_publishers_features(network, tmp_path, monkeypatch):
     monkeypatch.setenv("PICMILL_CACHE", str(tmp_path))
-    reference = references.read(network)
-    features = extractor(plan_for(network=network)).embed(references.pictures(), exact=True)
-    assert features.shape == (2, reference["width"])
-    expected = np.array(reference["sketch"])
-    assert references.sketch(features) == pytest.approx(expected, abs=1e-3 * expected.std())
+    assert_published_features(network)
 
 
 @pytest.mark.slow
