@@ -1,6 +1,7 @@
 """What the flows share: their options, and the fields of their run forms."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from inspect import signature
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, cast
@@ -70,8 +71,6 @@ def replanning(steps: Callable[[], R]) -> R:
     """Run the steps, and again if `forget` took objects from under them. What was done is not done twice."""
     with progress.showing(show_progress):
         for _ in range(REPLANS):
-            try:
+            with suppress(StoreChanged):
                 return steps()
-            except StoreChanged:
-                continue
         return steps()

@@ -4,7 +4,6 @@ from picmill.flows.building import Built
 from picmill.flows.common import PresetOnce, ProjectName, RecipeVersion, SplitOnce, StoreAddress, picmill_flow
 from picmill.flows.dataset import AcceptLoss, LookField, dataset_flow
 from picmill.flows.training import Modelled, training_flow
-from picmill.tasks.artifacts import gathering_artifacts
 
 
 @picmill_flow("run")
@@ -18,8 +17,5 @@ def pipeline_flow(
     split: SplitOnce = "recipe",
 ) -> tuple[Built, Modelled]:
     """Build, train, evaluate, report and promote."""
-    with gathering_artifacts():
-        built = dataset_flow(
-            project, store, recipe, look, train=False, accept_loss=accept_loss, preset=preset, split=split
-        )
-        return built, training_flow(project, store, built.dataset, built.recipe)
+    built = dataset_flow(project, store, recipe, look, train=False, accept_loss=accept_loss, preset=preset, split=split)
+    return built, training_flow(project, store, built.dataset, built.recipe)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
@@ -26,7 +27,6 @@ from picmill.report.standing import refresh_reports
 from picmill.store.lease import working
 from picmill.store.project import Project, open_project
 from picmill.tasks import training as tasks
-from picmill.tasks.artifacts import gathering_artifacts
 from picmill.tasks.notices import notify, warn_no_gpu
 from picmill.tasks.running import run_each
 from picmill.tasks.telling import conclude, tell
@@ -65,8 +65,7 @@ def training_flow(
         tasks.show_model(opened, modelled.model)
         _conclude(opened, modelled.model, "trained earlier")
     else:
-        with gathering_artifacts():
-            evaluation_flow(project, store, modelled.model, recipe)
+        evaluation_flow(project, store, modelled.model, recipe)
     return modelled
 
 
@@ -146,11 +145,9 @@ def comparison_flow(
     settings = opened.recipe(recipe)
     if expect_gpu and not gpus():
         warn_no_gpu(opened.name)
-    each, shared = (
-        [[model] for model in contenders(settings)],
-        {"project": opened, "dataset": dataset, "recipe": recipe},
-    )
-    found = replanning(lambda: run_each("Comparing", tasks.contend, each, settings.dask, **shared))
+    each = [[model] for model in contenders(settings)]
+    contend = partial(run_each, "Comparing", tasks.contend, each, settings.dask)
+    found = replanning(lambda: contend(project=opened, dataset=dataset, recipe=recipe))
     ranked = tasks.rank(opened, dataset, found)
     tell(*(f"Model {each.version} ({each.title}) gets {percent(each.accuracy)} on validation data." for each in ranked))
     conclude(f"{ranked[0].title} leads")

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
@@ -17,20 +16,9 @@ from prefect.runtime import flow_run
 from picmill.core import progress
 from picmill.core.hashing import fingerprint
 from picmill.report.markup import markdown_text
+from picmill.tasks.telling import started_run
 
 PROGRESS_SECONDS = 3
-
-_shown_on: ContextVar[str | None] = ContextVar("shown_on", default=None)
-
-
-@contextmanager
-def gathering_artifacts() -> Iterator[None]:
-    """Child runs attach their artifacts to this run, which is the one that the user started and is looking at."""
-    token = _shown_on.set(_shown_on.get() or flow_run.id)
-    try:
-        yield
-    finally:
-        _shown_on.reset(token)
 
 
 def in_run(_record: object = None) -> bool:
@@ -45,7 +33,7 @@ def artifact_key(project: str, what: str) -> str:
 
 def _create(kind: str, key: str | None, description: str, data: Any) -> UUID:
     artifact = ArtifactCreate(
-        type=kind, key=key, description=description, data=data, flow_run_id=_shown_on.get() or flow_run.id
+        type=kind, key=key, description=description, data=data, flow_run_id=started_run() or flow_run.id
     )
     with SyncClientContext.get_or_create() as context:
         return context.client.create_artifact(artifact).id

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
+from uuid import UUID
 
 import httpx
 from prefect.client.schemas import FlowRun
@@ -56,6 +57,11 @@ def conclude(outcome: str) -> None:
         if outcome not in told.outcomes:
             told.outcomes.append(outcome)
             _rename(told)
+
+
+def started_run() -> UUID | None:
+    """The run that the user started and is looking at. Its children show their log and their artifacts there."""
+    return next((told.run.id for told in _runs.get()), None)
 
 
 def tell(*lines: str) -> None:

@@ -47,9 +47,7 @@ def find_report(name: str, *, store: Where = None, version: str | None = None) -
     if not model.report:
         from picmill.training.assessment import Assessment
 
-        assessment = Assessment(project, model)
-        assessment.require_scores()
-        assessment.report()
+        Assessment(project, model).report()
         model = project.model(model.version)
     return write_report(project, model)
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import shlex
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from picmill.core.reasons import Reason
 from picmill.core.wording import counted
 
 if TYPE_CHECKING:
     from picmill.api.results import BuildResult, CompareResult, Metrics, RunResult, Status
+    from picmill.inference.model import Answer
     from picmill.stack.launcher import Stack
 
 MOST_CLASSES = 60
@@ -133,7 +134,7 @@ def history(status: Status) -> list[str]:
     return lines
 
 
-def answer(line: dict[str, Any]) -> str:
+def answer(line: Answer) -> str:
     if "error" in line:
         return f"{line['source']}: {line['error']}"
     chances = sorted(line["probabilities"].items(), key=lambda pair: -pair[1])

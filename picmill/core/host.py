@@ -10,6 +10,13 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import wraps
 
 UNTRACKED = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+# Libraries set these as they are imported, and count on them while they work.
+_GUARDS = {
+    "KMP_DUPLICATE_LIB_OK": "True",
+    "KMP_INIT_AT_FORK": "FALSE",
+    "TPU_SKIP_MDS_QUERY": "1",
+    "HDF5_PLUGIN_PATH": "disable",
+}
 UNHEARD = logging.NullHandler()
 
 log = logging.getLogger("picmill")
@@ -38,11 +45,18 @@ def shared(change: Callable[[ExitStack], None]) -> Callable[[], AbstractContextM
     return during
 
 
-def set_variables(undo: ExitStack, variables: dict[str, str], also_restore: Sequence[str] = ()) -> None:
-    for name in (*variables, *also_restore):
-        undo.callback(os.environ.update, {name: os.environ[name]} if name in os.environ else {})
-        undo.callback(os.environ.pop, name, None)
-    os.environ.update(variables)
+@contextmanager
+def variables(values: dict[str, str], also_restore: Sequence[str] = ()) -> Iterator[None]:
+    """Sets environment variables, and puts them back afterwards. Only these: another thread may be changing others."""
+    names = {*values, *also_restore}
+    before = {name: os.environ[name] for name in names if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in names - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def add_handler(undo: ExitStack, logger: logging.Logger, handler: logging.Handler, propagate: bool = True) -> None:
@@ -60,9 +74,7 @@ def has_own_handler(logger: logging.Logger) -> bool:
 @shared
 def working(undo: ExitStack) -> None:
     """No telemetry, no complaints from libraries, and picmill's messages from INFO up unless the program has chosen."""
-    # Importing threadpoolctl sets the first, which lets two copies of OpenMP load, and importing OpenCV the second.
-    openmp = {"KMP_DUPLICATE_LIB_OK": os.environ.get("KMP_DUPLICATE_LIB_OK", "True")}
-    set_variables(undo, UNTRACKED | openmp, also_restore=["LD_LIBRARY_PATH"])
+    undo.enter_context(variables(UNTRACKED | {name: os.environ.get(name, value) for name, value in _GUARDS.items()}))
     undo.enter_context(warnings.catch_warnings())
     # Pillow warns of large pictures, which have their own limit here, and of odd metadata, which is thrown away.
     # Beautiful Soup warns, in its caller's name or its own, of pages that do not look like HTML.

@@ -1,10 +1,9 @@
 """A trained model's folder, and the file in it that says what the model is."""
 
-import json
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
+from pydantic import BaseModel
 
 from picmill.models.plan import Plan
 from picmill.targets.classes import Classes
@@ -21,8 +20,7 @@ def target_of(plan: Plan, references: np.ndarray | None = None) -> Classes:
     return TARGETS[plan.task](plan.network, plan.size, plan.channels, references)
 
 
-@dataclass(frozen=True)
-class Card:
+class Card(BaseModel, frozen=True):
     plan: Plan
     classes: list[str]
     temperature: float = 1.0
@@ -31,9 +29,8 @@ class Card:
     """For a frozen model, the SHA-256 of its backbone's file."""
 
     def write(self, folder: Path) -> None:
-        (folder / CARD).write_text(json.dumps(asdict(self) | {"plan": self.plan.model_dump(mode="json")}, indent=1))
+        (folder / CARD).write_bytes(self.model_dump_json(indent=1).encode())
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
-        values = json.loads((folder / CARD).read_text())
-        return cls(**values | {"plan": Plan(**values["plan"])})
+        return cls.model_validate_json((folder / CARD).read_bytes())

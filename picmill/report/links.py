@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 
 from picmill.services.discovery import running_stack
 from picmill.store.project import Project
-from picmill.store.records import ModelRecord
 
 PATH = "/picmill/report"
 STACK_SECONDS = 30 * 24 * 3600
@@ -19,7 +18,7 @@ SIGNED = ("store", "project", "model", "expires")
 
 def report_link(project: Project, version: str) -> str | None:
     """A link that the stack serves, else one presigned by S3. None if there is no report, or nothing to serve it."""
-    model = reported(project, version)
+    model = project.scored(version)
     if not model.report:
         return None
     stack, store = running_stack(), project.store
@@ -32,12 +31,6 @@ def report_link(project: Project, version: str) -> str | None:
         return f"{stack['PREFECT_API_URL'].removesuffix('/api')}{PATH}?{urlencode(query)}"
     # A stopped stack's MinIO ends with the command.
     return None if in_stacks_bucket else store.page_link(project.key(model.report), PRESIGNED_SECONDS)
-
-
-def reported(project: Project, version: str) -> ModelRecord:
-    """A refit has no report of its own, but shares that of the model which it repeats."""
-    model = project.model(version)
-    return project.model(model.refit_of) if model.refit_of else model
 
 
 def is_valid(query: Mapping[str, str], password: str) -> bool:

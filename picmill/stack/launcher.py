@@ -12,8 +12,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from picmill.core import host
 from picmill.core.errors import UserError
-from picmill.core.host import set_variables
 from picmill.services import discovery
 from picmill.services.discovery import ADDRESSES, BUCKET, FOLDER, LOCK, PASSWORDS, WORKERS_VARIABLE, write_private
 from picmill.services.minio import client_settings, minio_command, minio_settings
@@ -137,7 +137,7 @@ def launched(store: str | None, port: int, s3_port: int) -> Iterator[Stack]:
             require_free(s3_port, "MinIO", "--s3-port")
         cleanup.callback(stack.stop)
         stack.start_servers()
-        set_variables(cleanup, stack.environment)
+        cleanup.enter_context(host.variables(stack.environment))
         if stack.own_store:
             from picmill.store.s3 import S3Store
 

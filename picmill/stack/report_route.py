@@ -5,7 +5,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from picmill.core.errors import PicmillError
-from picmill.report.links import PATH, is_valid, reported
+from picmill.report.links import PATH, is_valid
 from picmill.report.standing import with_standing
 from picmill.store.backend import Missing
 from picmill.store.opening import open_store
@@ -43,7 +43,7 @@ def _page(project: Project, version: str) -> bytes | None:
     state = project.state()
     if not any(model.version.startswith(version) for model in state.models):
         return None
-    model = reported(project, version)
+    model = project.scored(version)
     return with_standing(project.get(model.report), state, model) if model.report else None
 
 

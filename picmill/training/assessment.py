@@ -89,11 +89,9 @@ class Assessment:
 
     def _stored_scores(self, state: State, model: ModelRecord | None) -> Scores | None:
         model = state.model(model.refit_of) if model and model.refit_of else model
-        return (
-            Scores(**self.project.get_json(model.scores)["scores"])
-            if model and model.scores and not model.withdrawn
-            else None
-        )
+        if not model or not model.scores or model.withdrawn:
+            return None
+        return Scores(**self.project.get_json(model.scores)["scores"])
 
     def judge(self) -> None:
         """Score the model and pass it through the gate, unless that was done and still stands."""
@@ -106,16 +104,10 @@ class Assessment:
             scores, previous, leak = self._scores(), None, None
             decision = Decision(promoted=bool(self.model.passed), reason=self.model.reason or "")
             if undecided:
-                challenge, previous = (
-                    Challenge(self.project, state, self.model, self.stored),
-                    self._stored_scores(state, current),
-                )
+                challenge = Challenge(self.project, state, self.model, self.stored)
+                previous = self._stored_scores(state, current)
                 decision = challenge.decide(
-                    self._answers[0],
-                    scores,
-                    previous,
-                    lambda model, items: self._ask(model, items)[0],
-                    self.recipe.gate,
+                    self._answers[0], scores, previous, lambda *asked: self._ask(*asked)[0], self.recipe.gate
                 )
                 leak = challenge.leak
             previous = None if leak else previous
@@ -152,15 +144,13 @@ class Assessment:
         self.project.update(change)
         return bool(written)
 
-    def require_scores(self) -> None:
+    def report(self) -> Content:
         if not self.model.scores:
             raise UserError(
                 f"Model {self.model.version} has not been scored on the test split, so it has no report. "
                 "`picmill run` or `picmill promote` scores it."
             )
-
-    def report(self) -> Content:
-        judged, trained = self.project.get_json(self.model.scores or ""), self._trained
+        judged, trained = self.project.get_json(self.model.scores), self._trained
         refit = self.project.state().refit(self.model.version)
         content = Content(
             name=self.project.name,

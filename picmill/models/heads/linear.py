@@ -59,7 +59,7 @@ def fit_head(assignment: Assignment) -> Trained:
         outputs = calibration.softmax(unseen @ mixing + bias)
     mixing, bias = _logistic(scores, right, weights)
     np.savez(folder / HEAD, mean=ridge.mean, kernel=(ridge.kernel(strength) @ mixing).astype(np.float32), bias=bias)
-    Card(plan, classes, backbone=place_backbone(plan, folder)).write(folder)
+    Card(plan=plan, classes=classes, backbone=place_backbone(plan, folder)).write(folder)
     notes = ["The head was tuned by cross-validation, then fitted on the training and validation splits together."]
     return Trained(time.monotonic() - started, history, outputs, notes if len(val.labels) else [])
 

@@ -54,7 +54,7 @@ def fit_network(assignment: Assignment) -> Trained:
         for_any_size(finished(plan, network, temperature)).save(folder / NETWORK)
     if assignment.references is not None:
         np.save(folder / REFERENCES, assignment.references)
-    Card(plan, classes, temperature).write(folder)
+    Card(plan=plan, classes=classes, temperature=temperature).write(folder)
     history = [
         row | ({"kept": 1.0, "temperature": temperature} if row["epoch"] == state.best_epoch else {})
         for row in state.history
@@ -90,7 +90,7 @@ class _Run:
         given, work = self.assignment, self.assignment.work
         epochs = int(given.chosen.get("epoch", self.plan.epochs))
         data = given.classes, sha256(given.train.labels.tobytes()), len(given.val.labels)
-        key = f"{fingerprint(self.plan.model_dump(mode='json'), *data)}-{len(self.variables)}"
+        key = fingerprint(self.plan.model_dump(mode="json"), *data, [tuple(each.shape) for each in self.variables])
         state, notes = Progress(), []
         if saved := checkpoint.load(work, key):
             state, values = saved

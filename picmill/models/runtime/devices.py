@@ -1,8 +1,7 @@
 """Puts Keras to work on this machine's devices. With hardware.py, the only training code that names a backend."""
 
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,9 @@ from typing import Any
 import keras
 import numpy as np
 
+from picmill.core.host import shared
 from picmill.models.runtime import hardware
-
-# Layers draw their seeds from one generator for the whole process, so seeded networks are built one at a time.
-_building = threading.RLock()
-_switching = threading.Lock()
-_tf32_found: list[bool] = []
+from picmill.models.runtime.frameworks import own_generators
 
 
 def fast_precision() -> str:
@@ -32,7 +28,7 @@ def compiles() -> bool:
 @contextmanager
 def building(precision: str = "float32", seed: int = 0) -> Iterator[None]:
     """Layers made inside compute in `precision`, and start from weights that the seed fixes."""
-    with _building:
+    with own_generators():
         before = keras.config.dtype_policy()
         keras.config.set_dtype_policy(precision)
         keras.utils.set_random_seed(seed)
@@ -42,53 +38,42 @@ def building(precision: str = "float32", seed: int = 0) -> Iterator[None]:
             keras.config.set_dtype_policy(before)
 
 
-@contextmanager
-def spread_over(devices: list[str]) -> Iterator[None]:
+def spread_over(devices: list[str]) -> AbstractContextManager[Any]:
     """Models made and trained inside divide each batch among the devices."""
     if len(devices) < 2:
-        yield
-    elif keras.backend.backend() == "jax":
-        with keras.distribution.DataParallel(devices=devices, auto_shard_dataset=False).scope():
-            yield
-    else:
-        import tensorflow as tf
+        return nullcontext()
+    if keras.backend.backend() == "jax":
+        return keras.distribution.DataParallel(devices=devices, auto_shard_dataset=False).scope()
+    import tensorflow as tf
 
-        with tf.distribute.MirroredStrategy(devices).scope():
-            yield
+    return tf.distribute.MirroredStrategy(devices).scope()
 
 
 def all_gpus() -> list[str]:
     return [f"gpu:{index}" for index in range(hardware.gpus())]
 
 
-@contextmanager
-def _full_float32() -> Iterator[None]:
+def _full_float32() -> AbstractContextManager[Any]:
     """Recent GPUs round float32 products to 10 bits unless told otherwise; scores must not depend on that."""
-    if not hardware.gpus():
-        yield
-    elif keras.backend.backend() == "jax":
-        import jax
+    if keras.backend.backend() != "jax":
+        return _without_tf32()
+    import jax
 
-        with jax.default_matmul_precision("highest"):
-            yield
-    else:
-        with _without_tf32():
-            yield
+    return jax.default_matmul_precision("highest")
 
 
-@contextmanager
-def _without_tf32() -> Iterator[None]:
-    """TensorFlow has one switch for the whole process, so the last thread to leave puts back what the first found."""
-    import tensorflow as tf
+@shared
+def _without_tf32(undo: ExitStack) -> None:
+    from tensorflow import config
 
-    with _switching:
-        _tf32_found.append(tf.config.experimental.tensor_float_32_execution_enabled())
-        tf.config.experimental.enable_tensor_float_32_execution(False)
-    try:
-        yield
-    finally:
-        with _switching:
-            tf.config.experimental.enable_tensor_float_32_execution(_tf32_found.pop())
+    switch = config.experimental.enable_tensor_float_32_execution
+    undo.callback(switch, config.experimental.tensor_float_32_execution_enabled())
+    switch(False)
+
+
+def _all_layers(model: keras.Model) -> list[keras.Layer]:
+    """Keras has no public way to reach the layers inside a layer, such as a block of keras-hub's."""
+    return model._flatten_layers()
 
 
 def load(file: Path) -> keras.Model:
@@ -101,7 +86,7 @@ def with_depthwise(model: keras.Model) -> keras.Model:
     keras-hub's MobileNet has them. TensorFlow runs grouped convolutions only through XLA, which is slow on a CPU and
     which the ONNX converter cannot read.
     """
-    for layer in model._flatten_layers():
+    for layer in _all_layers(model):
         if isinstance(layer, keras.layers.Conv2D) and layer.filters == layer.groups > 1 == layer.kernel.shape[2]:
             layer.convolution_op = partial(_depthwise, layer)
     return model
@@ -117,7 +102,7 @@ def runner(file: Path, exact: bool, dtype: str = "float32") -> Callable[[np.ndar
     with building():
         saved = load(file)
         if not exact:
-            for layer in saved._flatten_layers():
+            for layer in _all_layers(saved):
                 layer.dtype_policy = fast_precision()
         # A saved classifier resizes first, which XLA cannot compile. The pictures come at the right size.
         saved = saved if saved.input_shape[1] else saved.get_layer("network")
@@ -126,7 +111,7 @@ def runner(file: Path, exact: bool, dtype: str = "float32") -> Callable[[np.ndar
     model.jit_compile = compiles()
 
     def run(batch: np.ndarray) -> np.ndarray:
-        with _full_float32() if exact else nullcontext():
+        with _full_float32() if exact and hardware.gpus() else nullcontext():
             return model.predict_on_batch(batch)
 
     return run
