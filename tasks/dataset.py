@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, TypeVarTuple
 
-from prefect.utilities.annotations import quote
+from prefect.utilities.annotations import quote  # noqa: TID251 - its docs import it from here
 
 from picmill.core.reasons import Reason
 from picmill.dataset.build import list_sources
