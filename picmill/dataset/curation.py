@@ -1,15 +1,13 @@
 """Which of the usable pictures stay: reviews, quality, labels, placeholders and class screening."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from picmill.core.errors import UserError
+from picmill.core.grouping import K, grouped
 from picmill.core.item import Item
 from picmill.core.reasons import Reason
 from picmill.recipe.recipe import Classes
-
-K = TypeVar("K")
 
 # One picture under this many classes, or this many people, shows none of them.
 PLACEHOLDER_CLASSES = 3
@@ -20,11 +18,7 @@ RESTORABLE = (Reason.BLANK, Reason.TOO_SMALL)
 
 def gather(items: Iterable[Item], key: Callable[[Item], K | None]) -> dict[K, list[Item]]:
     """The kept items by `key`, less those for which it is None."""
-    found: dict[K, list[Item]] = defaultdict(list)
-    for item in items:
-        if item.kept and (value := key(item)) is not None:
-            found[value].append(item)
-    return found
+    return grouped((value, item) for item in items if item.kept and (value := key(item)) is not None)
 
 
 def apply_reviews(items: list[Item], reviews: Mapping[str, Mapping[str, Any]]) -> None:

@@ -1,8 +1,9 @@
 """Dealing new units to the sides, so that each class nears its shares."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 
+from picmill.core.grouping import grouped
 from picmill.core.hashing import fraction
 from picmill.core.item import Side
 
@@ -39,10 +40,7 @@ def deal(
 
 def _cover(new: Mapping[str, Pictures], sides: dict[str, Side], held: dict[Side, Pictures]) -> None:
     """Move new units, the smallest first, until every class that can be is trained on and tested."""
-    units_of = defaultdict(list)
-    for unit in reversed(sides):
-        for label in new[unit]:
-            units_of[label].append(unit)
+    units_of = grouped((label, unit) for unit in reversed(sides) for label in new[unit])
 
     def gaps(unit: str) -> list[int]:
         return [sum(not held[side][label] for label in new[unit]) for side in needed]

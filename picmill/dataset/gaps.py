@@ -2,12 +2,13 @@
 
 import statistics
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from picmill.core.errors import Incomplete
+from picmill.core.grouping import grouped
 from picmill.core.input import Input
 from picmill.core.reasons import REFUSALS, Reason
 from picmill.core.wording import listed
@@ -84,9 +85,7 @@ def _as_final(row: Row) -> Row:
 
 def _judge(build: Build, listing: Listing, asked: Sequence[Asked], accepted: float) -> tuple[list[_Loss], list[Row]]:
     """The losses that may pass, and the refusals that are about one picture and so will not."""
-    by_host = defaultdict(list)
-    for entry, row in asked:
-        by_host[host_of(entry.source)].append((entry, row))
+    by_host = grouped((host_of(entry.source), (entry, row)) for entry, row in asked)
     losses, final, own = [], [], own_hosts(build.recipe.sources)
     for host, rows in by_host.items():
         known = not host or host in own or any(row["original"] for _, row in rows)

@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 from picmill.core import progress
+from picmill.core.grouping import grouped
 from picmill.core.hashing import fingerprint, sha256
 from picmill.core.input import Input
 from picmill.core.reasons import Reason, Unusable
@@ -173,9 +174,7 @@ def lanes(project: Project, recipe: Recipe, wanted: Sequence[Input], since: floa
     if recipe.faces:
         preparer(recipe)  # a detector that cannot be had should fail before a long crawl, not after it
     count = CLUSTER_LANES if recipe.dask and not sweep else 1
-    shares: dict[int, list[Input]] = {}
-    for entry in _unanswered(project, wanted, since):
-        shares.setdefault(_lane_of(host_of(entry.source), count), []).append(entry)
+    shares = grouped((_lane_of(host_of(entry.source), count), entry) for entry in _unanswered(project, wanted, since))
     return [Lane(inputs, since, number, count) for number, inputs in shares.items()]
 
 

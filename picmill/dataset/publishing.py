@@ -2,13 +2,14 @@
 
 import io
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from picmill.core.errors import RunError, StoreChanged, UserError
+from picmill.core.grouping import grouped
 from picmill.core.hashing import fingerprint
 from picmill.core.input import Input
 from picmill.core.item import Item
@@ -100,9 +101,7 @@ def _check_forgotten(build: Build, pictures: Mapping[str, Row]) -> None:
 
 
 def _items(build: Build, listing: Listing, outcomes: Outcomes, pictures: Mapping[str, Row]) -> list[Item]:
-    prepared = defaultdict(list)
-    for row in pictures.values():
-        prepared[row["original"]].append(row)
+    prepared = grouped((row["original"], row) for row in pictures.values())
     items = []
     origins = [source.describe() for source in build.recipe.sources]
     for (number, entry), outcome in zip(listing.inputs, outcomes.rows, strict=True):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 
+from picmill.core.grouping import grouped
 from picmill.core.hashing import fingerprint
 from picmill.core.reasons import Reason
 from picmill.core.workers import in_chunks
@@ -54,9 +55,8 @@ class Relating:
     def among_signed(self) -> Relations:
         """Only the set of pictures decides the answer. Without `copies.near`, edited copies are of one scene."""
         signatures, matches = self._project.ledger(self.signatures), self._project.ledger(self.matches)
-        pictures, by_pixels = self._comparable(), defaultdict(list)
-        for key in sorted(pictures):
-            by_pixels[pictures[key]["pixels"]].append(key)
+        pictures = self._comparable()
+        by_pixels = grouped((pictures[key]["pixels"], key) for key in sorted(pictures))
         twins = {keys[0]: keys for keys in by_pixels.values()}
         found = Relations()
         if (self._near or self._scenes) and len(twins) > 1:

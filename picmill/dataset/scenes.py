@@ -1,13 +1,13 @@
 """Joining pictures that are far more like each other than like the rest of the data."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from picmill.core.grouping import grouped
 from picmill.dataset.copies import nearest
 from picmill.dataset.copies.clusters import Pair
 from picmill.dataset.copies.keypoints import TINY
@@ -44,12 +44,8 @@ def find_scenes(
         """The families that these pictures head, by scene."""
         keys = [key for head in heads for key in members[head]]
         known = np.repeat(np.arange(len(heads)), [len(members[head]) for head in heads])
-        scenes = defaultdict(list)
-        for head, number in zip(
-            heads, _link(_stacked(looks, keys), known)[np.unique(known, return_index=True)[1]], strict=True
-        ):
-            scenes[number].append(head)
-        return list(scenes.values())
+        numbers = _link(_stacked(looks, keys), known)[np.unique(known, return_index=True)[1]]
+        return list(grouped(zip(numbers, heads, strict=True)).values())
 
     def is_a_kind(heads: list[str]) -> bool:
         keys = sorted(key for head in heads for key in members[head])

@@ -166,9 +166,7 @@ def _assign_sides(items: list[Item], rules: _Rules, past: _Past, opened: units.O
     for unit, members in tied.items():
         if any(map(rules.fixed, members)):
             sides[unit] = "train"  # a held-out split that is given takes nothing in
-        elif unit in cut:
-            new[unit] = _photos(members)
-        elif side := _winner(item.side for item in members) or past.of_relatives(members, opened):
+        elif unit not in cut and (side := _winner(item.side for item in members) or past.of_relatives(members, opened)):
             sides[unit] = side
             placed[side].update(_photos(item for item in members if item.side in (None, side)))
         else:

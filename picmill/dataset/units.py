@@ -1,8 +1,9 @@
 """What must lie on one side: a picture's copies, its scene and its group."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
+from picmill.core.grouping import grouped
 from picmill.core.hashing import fingerprint
 from picmill.core.item import Item, Side
 from picmill.core.reasons import Reason
@@ -24,11 +25,7 @@ def photo(item: Item) -> str:
 
 def name_clusters(items: Iterable[Item], key: Callable[[Item], object]) -> None:
     """Items with equal keys are copies, and are named after the smallest id among them."""
-    clusters = defaultdict(list)
-    for item in items:
-        if item.picture:
-            clusters[key(item)].append(item)
-    for copies in clusters.values():
+    for copies in grouped((key(item), item) for item in items if item.picture).values():
         name = min(item.picture or "" for item in copies) if len(copies) > 1 else None
         for item in copies:
             item.cluster = name
@@ -57,18 +54,11 @@ def separate_edited_classes(items: list[Item], pixels: Callable[[Item], str]) ->
 
 def name_scenes(items: list[Item], scenes: Mapping[str, str], details: Mapping[str, str]) -> None:
     """The user has told the groups apart, so a like look does not join two of them: it takes the same detail."""
-    found = defaultdict(list)
-    for item in filter(_links, items):
-        if item.picture in scenes:
-            found[scenes[item.picture or ""]].append(item)
+    found = grouped((scenes[item.picture or ""], item) for item in filter(_links, items) if item.picture in scenes)
     for members in found.values():
         counts = Counter(group for group, _ in {(item.group, photo(item)) for item in members} if group is not None)
-        by_detail = defaultdict(set)
-        for item in members:
-            by_detail[details.get(item.picture or "")].add(item.group)
-        tied = {
-            g for detail, groups in by_detail.items() if detail and len(groups) > 1 for g in groups if g is not None
-        }
+        by_detail = grouped({(details[item.picture or ""], item.group) for item in members if item.picture in details})
+        tied = {group for groups in by_detail.values() if len(groups) > 1 for group in groups if group is not None}
         tied = tied or set(sorted(counts, key=lambda group: (-counts[group], group))[:1])
         # What many groups share is a studio, not a moment.
         members = [

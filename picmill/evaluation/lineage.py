@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
+from picmill.core.grouping import grouped
 from picmill.core.item import Item
 from picmill.core.reasons import Reason
 from picmill.dataset.relating import Relations
@@ -20,10 +21,7 @@ class Lineage:
 
     def __init__(self, now: Sequence[Item], relations: Relations) -> None:
         self._now, self._relations = now, relations
-        self._by_photo = defaultdict(list)
-        for item in now:
-            if item.picture:
-                self._by_photo[self._photo(item)].append(item)
+        self._by_photo = grouped((self._photo(item), item) for item in now if item.picture)
         # A scene that is still trained on is split inside, or is a studio: it ties nothing.
         self._open = {relations.scenes.get(item.picture or "") for item in now if item.split in ("train", "val")}
 

@@ -1,12 +1,12 @@
 """What a model scored on the test split, and what that score is worth."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, field_validator
 
+from picmill.core.grouping import grouped
 from picmill.core.wording import counted, percent, span
 from picmill.evaluation.intervals import Interval, accuracy_interval, balanced_interval, paired_interval
 from picmill.evaluation.predictions import Predictions
@@ -192,9 +192,7 @@ def _slice(name: str, predictions: Predictions, rows: np.ndarray) -> Slice:
 
 
 def _slices(predictions: Predictions, keys: Sequence[str | int | None]) -> list[Slice]:
-    rows = defaultdict(list)
-    for row, key in enumerate(keys):
-        rows["unknown" if key is None else str(key)].append(row)
+    rows = grouped(("unknown" if key is None else str(key), row) for row, key in enumerate(keys))
     if list(rows) == ["unknown"]:
         return []
     return [_slice(name, predictions, np.array(rows[name])) for name in sorted(rows)]

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import numpy as np
 from scipy.special import xlogy
 
+from picmill.core.grouping import grouped
 from picmill.core.item import Item
 from picmill.core.wording import listed, percent
 
@@ -55,9 +56,8 @@ def shortcut_caveat(items: Sequence[Item]) -> str | None:
 
 def _independent(items: Sequence[Item]) -> list[Item]:
     """One picture from each unit, since the pictures of a unit share their cues whatever the class."""
-    by_class: dict[str | None, list[Item]] = {}
-    for item in {item.unit or item.id: item for item in sorted(items, key=lambda item: item.id or "")}.values():
-        by_class.setdefault(item.label, []).append(item)
+    by_unit = {item.unit or item.id: item for item in sorted(items, key=lambda item: item.id or "")}
+    by_class = grouped((item.label, item) for item in by_unit.values())
     return [item for members in by_class.values() for item in members[:_MOST_IN_CLASS]]
 
 

@@ -1,10 +1,11 @@
 """Counts and examples of a dataset version, for the pages."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
+from picmill.core.grouping import grouped
 from picmill.core.item import SIDES, Item
 from picmill.core.reasons import Reason
 
@@ -35,19 +36,15 @@ def drops(items: Sequence[Item]) -> list[tuple[Reason, int]]:
 
 def samples(items: Sequence[Item], most: int) -> list[Item]:
     """Kept pictures, dealt from the classes in turn. Ids are hashes, so the lowest are a fair and steady sample."""
-    by_class = defaultdict(list)
-    for item in sorted((item for item in items if item.kept and item.picture), key=lambda item: str(item.picture)):
-        by_class[str(item.label)].append(item)
+    kept = sorted((item for item in items if item.kept and item.picture), key=lambda item: str(item.picture))
+    by_class = grouped((str(item.label), item) for item in kept)
     dealt = chain.from_iterable(zip_longest(*(by_class[name] for name in sorted(by_class))))
     return sorted(islice(filter(None, dealt), most), key=lambda item: str(item.label))
 
 
 def clusters(items: Sequence[Item]) -> list[list[Item]]:
     """The sets of copies, conflicts first, then those across sides, then the most varied. Kept copies lead."""
-    members = defaultdict(list)
-    for item in items:
-        if item.cluster and item.picture:
-            members[item.cluster].append(item)
+    members = grouped((item.cluster, item) for item in items if item.cluster and item.picture)
     found = [sorted(copies, key=lambda item: not item.kept) for copies in members.values() if len(copies) > 1]
     return sorted(found, key=_urgency)
 

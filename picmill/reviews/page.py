@@ -2,7 +2,6 @@
 
 import math
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -12,6 +11,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from picmill.core.errors import UserError
+from picmill.core.grouping import grouped
 from picmill.core.item import Item
 from picmill.core.reasons import Reason
 from picmill.report import inventory
@@ -120,10 +120,7 @@ def _flagged(off_topic: Sequence[Item], items: Sequence[Item]) -> list[_Card]:
 
 
 def _copy_cards(members: Sequence[Item]) -> list[_Card]:
-    by_picture = defaultdict(list)
-    for item in members:
-        by_picture[item.picture].append(item)
     return [
         _Card(same, f"{len(same):,} identical files, decided together" if len(same) > 1 else "")
-        for same in by_picture.values()
+        for same in grouped((item.picture, item) for item in members).values()
     ]

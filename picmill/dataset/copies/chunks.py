@@ -50,14 +50,11 @@ def confirm_all(suspects: Sequence[Suspect], pictures: Mapping[str, bytes]) -> l
     return [verdict(*suspect) for suspect in suspects]
 
 
-def closeness_of_all(
-    pairs: Sequence[Pair], fits: Sequence[np.ndarray | None], pictures: Mapping[str, bytes]
-) -> list[float]:
+def closeness_of(pair: Pair, points: Mapping[str, np.ndarray], pictures: Mapping[str, bytes]) -> float:
     """A pair that cannot be aligned is laid frame on frame."""
-    return [
-        closeness(_grey(pictures[one]), _grey(pictures[other]), np.eye(2, 3) if fit is None else fit)
-        for (one, other), fit in zip(pairs, fits, strict=True)
-    ]
+    one, other = pair
+    fit = align(points[one], points[other])
+    return closeness(_grey(pictures[one]), _grey(pictures[other]), np.eye(2, 3) if fit is None else fit)
 
 
 def reduce_all(pictures: Sequence[bytes]) -> list[np.ndarray]:

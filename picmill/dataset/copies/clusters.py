@@ -26,9 +26,8 @@ def gather(links: Iterable[Pair], copies: Callable[[Sequence[Pair]], set[Pair]])
     parts = {min(part, key=lambda key: (-len(near[key]), key)): part for part in connected(near)}
     # The index names only a few partners for each picture, so the centre has not met them all.
     unmet = [ordered(centre, key) for centre, part in parts.items() for key in part - near[centre] - {centre}]
-    for one, other in copies(sorted(unmet)):
-        near[one].add(other)
-        near[other].add(one)
+    for key, met in neighbours(copies(sorted(unmet))).items():
+        near[key] |= met
     taken: set[str] = set()
     for part in parts.values():
         for centre in sorted(part, key=lambda key: (-len(near[key]), key)):

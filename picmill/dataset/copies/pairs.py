@@ -48,7 +48,7 @@ class Judge:
     def closeness(self, pairs: Sequence[Pair]) -> list[float]:
         """How well the fine detail of each pair agrees."""
         data = dict(read_blobs(self._store, of_pairs(pairs, self._blobs)))
-        return chunks.closeness_of_all(pairs, chunks.align_all(pairs, self._points), data)
+        return [chunks.closeness_of(pair, self._points, data) for pair in pairs]
 
     def _alike(self, pair: Pair) -> bool:
         """Whether the two look the same as wholes."""
