@@ -67,9 +67,7 @@ class Axis:
     log: bool = False
 
     @classmethod
-    def around(
-        cls, title: str, values: Sequence[float], label: Callable[[float], str] = "{:g}".format, finest: float = 1e-4
-    ) -> "Axis":
+    def around(cls, title: str, values: Sequence[float], finest: float = 1e-4) -> "Axis":
         """Round ticks that enclose the values, at least `finest` apart."""
         low, high = min(values), max(values)
         rough = max((high - low) / 5, finest)
@@ -78,11 +76,11 @@ class Axis:
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         if first == last:
             first, last = (first - 1, last) if first > 0 else (first, last + 1)
-        return cls(title, [step * number for number in range(first, last + 1)], label)
+        return cls(title, [step * number for number in range(first, last + 1)])
 
     @classmethod
     def shares(cls, title: str, values: Sequence[float]) -> "Axis":
-        return cls.around(title, values, lambda share: f"{share * 100:g}%", finest=0.002)
+        return cls(title, cls.around(title, values, finest=0.002).ticks, lambda share: f"{share * 100:g}%")
 
     @classmethod
     def decades(cls, title: str, values: Sequence[float]) -> "Axis":

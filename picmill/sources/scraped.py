@@ -55,14 +55,12 @@ def _pages(
     feeder, parser = feeder_class(1, None, None), parser_class(1, None, None)
     feeder.out_queue = queue.SimpleQueue()  # no thread is started to drain it, so it must have no bound
     feeder.feed(keyword, 0, DEPTH, filters=filters)
-    first = True
-    while not feeder.out_queue.empty():
+    for page in range(feeder.out_queue.qsize()):
         body = ask(client, source, feeder.out_queue.get(), robots=not source.ignore_robots).body
         if b'"data"' not in body and (refusal := re.match(rb'\s*\{.*?"(?:message|error)"\s*:\s*"([^"]*)', body)):
             raise Refused(refusal[1].decode("utf-8", "replace"))
         found = parser.parse(SimpleNamespace(content=body)) or ()
         hits = [Hit(result["file_url"], result.get("page")) for result in found]
-        if first and not hits:
+        if page == 0 and not hits:
             raise Refused("its page holds no results, which is also how it turns crawlers away")
-        first = False
         yield hits

@@ -78,16 +78,11 @@ def _walk(folder: str, parts: Parts, above: frozenset[tuple[int, int]]) -> Itera
         if is_junk(entry.name):
             continue
         inside = (*parts, printable(entry.name))
-        if _is_folder(entry):
+        # Unlike the entry, a Path takes a link that leads to itself for a file.
+        if (Path(entry.path) if entry.is_symlink() else entry).is_dir():
             yield from _walk(entry.path, inside, above | {identity})
         else:
             yield inside, on_disk(entry.path)
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    if not entry.is_symlink():
-        return entry.is_dir()
-    return Path(entry.path).is_dir()  # unlike the entry, this takes a link that leads to itself for a file
 
 
 def _parts(name: str) -> Parts:

@@ -17,9 +17,6 @@ FORMAT_KEY = "picmill.json"
 
 
 class Missing(StoreChanged):
-    def __init__(self, key: str) -> None:
-        super().__init__(key)
-
     def __str__(self) -> str:
         return f"The store lacks {self.args[0]}. Run `picmill verify`; the next run then rebuilds what it can."
 
@@ -60,8 +57,7 @@ class Store(ABC):
     def put_if(self, key: str, data: bytes, tag: str | None) -> bool | None:
         """Write only if the object still has `tag` (None: does not exist). Returns None if a lost reply hides which."""
 
-    @abstractmethod
-    def sweep(self, prefix: str) -> None:
+    def sweep(self, prefix: str) -> None:  # noqa: B027 - S3 never shows a half-written object
         """Remove what writers that were killed left half-written."""
 
     def page_link(self, key: str, seconds: int) -> str | None:
@@ -107,16 +103,13 @@ class Store(ABC):
 
     def _read_pointer(self, key: str) -> tuple[Any, list[str], str | None]:
         data, tag = self.get_tagged(key) or (b"null", None)
-        value = self._parse(key, data)
-        return value, take_receipts(value), tag
-
-    def _parse(self, key: str, data: bytes) -> Any:
         try:
-            return json.loads(data)
+            value = json.loads(data)
         except ValueError:
             raise StoreChanged(
                 f"{self.url}/{key} is damaged and cannot be derived. Restore it from a backup."
             ) from None
+        return value, take_receipts(value), tag
 
     def check_format(self) -> int:
         """The store's format, or 0 if it is none yet. One written by a newer picmill is refused."""

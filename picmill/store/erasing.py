@@ -91,16 +91,15 @@ def _erase_leftovers(project: Project, had_pictures: bool) -> None:
 
 def erase_opted_out(project: Project, fetches: set[str]) -> None:
     """What was fetched before its site opted out, from every project. Nothing is barred: it may opt in again."""
-    for each in projects_in(project.store) if fetches else ():
-        ledger = each.ledger(FETCHES)
-        rows = [row for part in ledger.parts().values() for row in part if row["original"]]
+    for each in projects_in(project.store):
+        rows = [row for part in each.ledger(FETCHES).parts().values() for row in part if row["original"]]
         if originals := {row["original"] for row in rows if row["id"] in fetches}:
             erase(each, ForgetList(each.store, also=with_derived([each], originals)))
 
 
 def with_derived(projects: Sequence[Project], marks: set[str]) -> set[str]:
     """With the ids and the pixel hashes of the pictures that were made from these originals."""
-    ledgers = [each.ledger(name) for each in projects for name in each.ledger_names() if name.startswith("pictures-")]
+    ledgers = [ledger for each in projects for ledger in each.ledgers("pictures-")]
     rows = [row for ledger in ledgers for row in ledger.rows().values() if row["original"] in marks]
     return marks | {row.get(of) or row["id"] for row in rows for of in ("id", "pixels")}
 
@@ -108,4 +107,4 @@ def with_derived(projects: Sequence[Project], marks: set[str]) -> set[str]:
 def orphan_packs(project: Project) -> set[str]:
     """Packs whose writer was killed before it listed them."""
     stored = {key for key in project.store.sizes(f"{project.folder}/ledgers") if key.endswith(".pack")}
-    return stored.difference(*(project.ledger(name).packs() for name in project.ledger_names()))
+    return stored.difference(*(ledger.packs() for ledger in project.ledgers()))

@@ -24,8 +24,7 @@ def verify(project: Project) -> Verified:
     """Check every object against its hash and every reference against the objects. Damage is noted for `mend`."""
     state = project.state()
     needed = {project.key(name) for name in state.objects()}
-    for name in project.ledger_names():
-        needed |= project.ledger(name).packs()
+    needed.update(*(ledger.packs() for ledger in project.ledgers()))
     sizes = project.store.sizes(f"{project.folder}/objects") | project.store.sizes(f"{project.folder}/ledgers")
     damaged = dict.fromkeys(sorted(needed - sizes.keys()), "missing")
 
@@ -64,8 +63,7 @@ def mend(project: Project) -> None:
     if not damaged:
         return
     log.info("Rebuilding what depends on %d damaged objects.", len(damaged))
-    for name in project.ledger_names():
-        ledger = project.ledger(name)
+    for ledger in project.ledgers():
         ledger.rewrite(lambda row: False, damaged)
         in_use = ledger.packs()
         for key in project.store.sizes(ledger.folder).keys() & damaged - in_use:

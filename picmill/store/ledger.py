@@ -30,9 +30,6 @@ class Blob(NamedTuple):
 
 
 class Damaged(StoreChanged):
-    def __init__(self, key: str) -> None:
-        super().__init__(key)
-
     def __str__(self) -> str:
         return f"The stored object {self.args[0]} is damaged. Run `picmill verify`; the next run rebuilds what it can."
 
@@ -158,20 +155,13 @@ class Ledger:
     def append(self, rows: Iterable[Row]) -> str | None:
         """Write one part and return its key. The pack goes first, so a part that can be seen is complete."""
         now = time.time()
-        table, chunks, size = [], [], 0
-        for row in rows:
-            row = {"at": now, **row}
-            data = row.pop("data", None)
-            if data is not None:
-                row |= {"offset": size, "length": len(data), "crc": zlib.crc32(data)}
-                chunks.append(data)
-                size += len(data)
-            table.append(row)
-        if chunks:
-            pack = put_named(self.store, self.folder, b"".join(chunks), ".pack").rpartition("/")[2]
-            for row in table:
-                if "offset" in row:
-                    row["pack"] = pack
+        table = [{"at": now, **row} for row in rows]
+        if packed := [(row, data) for row in table if (data := row.pop("data", None)) is not None]:
+            pack = put_named(self.store, self.folder, b"".join(data for _, data in packed), ".pack").rpartition("/")[2]
+            offset = 0
+            for row, data in packed:
+                row.update(offset=offset, length=len(data), crc=zlib.crc32(data), pack=pack)
+                offset += len(data)
         return put_named(self.store, self.folder, encode_table(table), ".parquet") if table else None
 
     def parts(self) -> dict[str, list[Row]]:

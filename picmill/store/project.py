@@ -70,6 +70,9 @@ class Project:
     def ledger_names(self) -> list[str]:
         return self.store.folders(f"{self.folder}/ledgers")
 
+    def ledgers(self, prefix: str = "") -> list[Ledger]:
+        return [self.ledger(name) for name in self.ledger_names() if name.startswith(prefix)]
+
     def key(self, name: str) -> str:
         return f"{self.folder}/objects/{name}"
 

@@ -136,9 +136,6 @@ class S3Store(Store):
             raise unfit(self.url, f"does not implement {'If-Match' if tag else 'If-None-Match'} (501)") from None
         return True
 
-    def sweep(self, prefix: str) -> None:
-        """S3 never shows a half-written object."""
-
     def page_link(self, key: str, seconds: int) -> str:
         (client,) = _clients(self.access, STALL_SECONDS, signature="s3v4")  # boto3 presigns with a retired version
         shown = {"ResponseContentType": "text/html; charset=utf-8", "ResponseCacheControl": "no-store"}

@@ -22,9 +22,9 @@ def collect(project: Project, keep: int | None = None) -> Collected:
     with alone(project) as nobody_writes:
         if not nobody_writes:
             return Collected(0, 0, busy=True)
-        if project.state().damaged:
-            raise RunError(f"{project.name} has damaged objects. Run it once to rebuild them, then collect.")
         state = project.state()
+        if state.damaged:
+            raise RunError(f"{project.name} has damaged objects. Run it once to rebuild them, then collect.")
         if keep:
             datasets = state.datasets
             _let_go(state, keep)

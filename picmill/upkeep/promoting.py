@@ -26,11 +26,9 @@ def choose_model(project: Project, version: str | None, rollback: bool) -> str:
                 raise UserError(
                     f"{project.name} has no earlier promoted model that may be used. Name a version instead."
                 )
-            state.promote(state.promoted[-1], by_user=True)
-        elif version in usable:
-            state.promote(version, by_user=True)
-        else:
+        elif version not in usable:
             raise UserError(f"Model {version} was trained on forgotten pictures, and cannot be promoted again.")
+        state.promote(version or state.promoted[-1], by_user=True)
 
     current = project.update(change).promoted[-1]
     refresh_reports(project)

@@ -33,5 +33,4 @@ def unlisted(project: Project) -> list[Item]:
 
 
 def listings(project: Project) -> list[Row]:
-    ledgers = [project.ledger(name) for name in project.ledger_names() if name.startswith(LISTINGS)]
-    return [row for ledger in ledgers for rows in ledger.parts().values() for row in rows[1:]]
+    return [row for ledger in project.ledgers(LISTINGS) for rows in ledger.parts().values() for row in rows[1:]]
