@@ -1,19 +1,18 @@
 """The operations that change what a project holds, without running a flow."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import cast
 
 from picmill.api.projects import Where, existing
-from picmill.api.results import ForgetResult, GcResult, VerifyResult
+from picmill.api.results import ForgetResult
 from picmill.core.errors import UserError
 from picmill.services.discovery import chosen_store
+from picmill.store.integrity import Verified
 from picmill.store.integrity import verify as verify_project
 from picmill.store.opening import open_store
 from picmill.upkeep import forget as forgetting
 from picmill.upkeep.copying import copy_project
-from picmill.upkeep.gc import collect
+from picmill.upkeep.gc import Collected, collect
 from picmill.upkeep.promoting import choose_model
 
 
@@ -60,16 +59,16 @@ def forget(
     return {"forgotten": done, "pictures": pictures, "models": forgetting.forget(project, plan) if done else []}
 
 
-def verify(name: str, *, store: Where = None) -> VerifyResult:
+def verify(name: str, *, store: Where = None) -> Verified:
     """Check every object against its hash. `damaged` names those that fail, and the next run rebuilds them."""
-    return cast(VerifyResult, asdict(verify_project(existing(name, store))))
+    return verify_project(existing(name, store))
 
 
-def gc(name: str, *, store: Where = None, keep: int | None = None) -> GcResult:
+def gc(name: str, *, store: Where = None, keep: int | None = None) -> Collected:
     """Remove derived data that no kept version needs. With `keep`, only so many of the newest versions are kept."""
     if keep is not None and keep < 1:
         raise UserError("--keep must be 1 or more.")
-    return cast(GcResult, asdict(collect(existing(name, store), keep)))
+    return collect(existing(name, store), keep)
 
 
 def copy(name: str, to: str | Path, *, store: Where = None) -> int:

@@ -113,15 +113,3 @@ class ForgetResult(TypedDict):
     forgotten: bool
     pictures: list[dict[str, str | None]]
     models: list[str]
-
-
-class VerifyResult(TypedDict):
-    objects: int
-    size: int
-    damaged: dict[str, str]
-
-
-class GcResult(TypedDict):
-    objects: int
-    size: int
-    busy: bool

@@ -2,7 +2,7 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from typing import TypedDict
 
 from picmill.core import progress
 from picmill.core.errors import StoreChanged
@@ -13,8 +13,7 @@ from picmill.store.records import State, recipe_object
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Verified:
+class Verified(TypedDict):
     objects: int
     size: int
     damaged: dict[str, str]  # key to what is wrong with it
@@ -44,7 +43,7 @@ def verify(project: Project) -> Verified:
         damaged = _missing_rows(project, state)
     if damaged or state.damaged:
         project.update(lambda state: setattr(state, "damaged", sorted(damaged)))
-    return Verified(len(sizes), sum(sizes.values()), damaged)
+    return Verified(objects=len(sizes), size=sum(sizes.values()), damaged=damaged)
 
 
 def _missing_rows(project: Project, state: State) -> dict[str, str]:

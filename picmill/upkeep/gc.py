@@ -1,6 +1,6 @@
 """Removing derived data that no kept version needs. Originals are never removed."""
 
-from dataclasses import dataclass
+from typing import TypedDict
 
 from picmill.core.errors import RunError
 from picmill.store.erasing import orphan_packs
@@ -10,18 +10,17 @@ from picmill.store.records import State
 from picmill.upkeep.provenance import keep_provenance
 
 
-@dataclass(frozen=True)
-class Collected:
+class Collected(TypedDict):
     objects: int
     size: int
-    busy: bool = False  # a run was in progress, so nothing was removed
+    busy: bool  # a run was in progress, so nothing was removed
 
 
 def collect(project: Project, keep: int | None = None) -> Collected:
     """With `keep`, first let go of all but the newest `keep` datasets and models, and the current model."""
     with alone(project) as nobody_writes:
         if not nobody_writes:
-            return Collected(0, 0, busy=True)
+            return Collected(objects=0, size=0, busy=True)
         state = project.state()
         if state.damaged:
             raise RunError(f"{project.name} has damaged objects. Run it once to rebuild them, then collect.")
@@ -54,7 +53,7 @@ def collect(project: Project, keep: int | None = None) -> Collected:
         for key in sorted(going, key=lambda key: key.endswith(".pack")):
             project.store.delete(key)
         project.store.sweep(f"{project.folder}/ledgers")
-        return Collected(len(going), sum(going.values()))
+        return Collected(objects=len(going), size=sum(going.values()), busy=False)
 
 
 def _let_go(state: State, keep: int) -> None:
