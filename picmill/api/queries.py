@@ -9,7 +9,7 @@ from picmill.api.results import PastDataset, PastModel, Status, part_of
 from picmill.report.standing import write_report
 
 if TYPE_CHECKING:
-    from picmill.inference.model import Answer
+    from picmill.inference.model import Answer, Model
 
 EXPORT_SAMPLES = 8
 
@@ -52,20 +52,37 @@ def find_report(name: str, *, store: Where = None, version: str | None = None) -
     return write_report(project, model)
 
 
+def load(name: str | Path, *, store: Where = None, version: str | None = None) -> "Model":
+    """A project's current model, or the one in an exported `.keras` or `.onnx` file. Its `predict` takes pictures."""
+    from picmill.api.models import open_model
+
+    model = open_model(name, store, version).model
+    model.warm_up()
+    return model
+
+
 def predict(
-    name: str,
+    name: str | Path,
     paths: str | Path | Sequence[str | Path],
     *,
     store: Where = None,
     version: str | None = None,
     output: str | Path = "glyphs",
+    csv: str | Path | None = None,
+    sort: str | Path | None = None,
+    explain: str | Path | None = None,
 ) -> Iterator["Answer"]:
-    """An answer for each picture in the files, folders or URLs. A glyph model writes its drawings to `output`."""
-    from picmill.api.predicting import predict_all
+    """An answer for each picture in the files, folders or URLs, from a project's model or an exported one.
 
-    project = existing(name, store)
+    `csv` is a file for a table, `sort` a folder for copies by class, and `explain` one for pictures of the reasons.
+    A glyph model writes its drawings to `output`.
+    """
+    from picmill.api.models import open_model
+    from picmill.api.predicting import Predicting
+
     given = [str(paths)] if isinstance(paths, str | Path) else [str(path) for path in paths]
-    return predict_all(project, project.model(version), given, Path(output))
+    places = [Path(place) if place else None for place in (csv, sort, explain)]
+    return Predicting(open_model(name, store, version), Path(output), *places).lines(given)
 
 
 def export_dataset(
@@ -81,11 +98,11 @@ def export_dataset(
 def export_model(name: str, file: str | Path, *, store: Where = None, version: str | None = None) -> float:
     """Write a model in the format that the suffix names. Returns its largest difference from the stored model."""
     from picmill.models.export.checked import export_model as write
-    from picmill.training.files import model_folder
+    from picmill.training.files import whole_model
     from picmill.training.stored_dataset import PictureStream, StoredDataset
 
     project = existing(name, store)
     model = project.model(version)
     stored = StoredDataset(project, project.dataset(model.dataset))
-    with model_folder(project, model) as folder:
-        return write(folder, Path(file), list(PictureStream(stored, stored.split("train")[:EXPORT_SAMPLES])))
+    whole = whole_model(project, model)
+    return write(whole.folder, Path(file), list(PictureStream(stored, stored.split("train")[:EXPORT_SAMPLES])))

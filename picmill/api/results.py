@@ -56,6 +56,7 @@ class Metrics(TypedDict):
     balanced_accuracy: NotRequired[float | None]
     caveats: dict[str, str]
     mse: NotRequired[float | None]
+    unfamiliar: NotRequired[int | None]
 
 
 class RunResult(BuildResult):

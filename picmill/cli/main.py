@@ -29,6 +29,7 @@ export = typer.Typer(help="Write a dataset or a model to files.", no_args_is_hel
 Preset = Literal["fast", "balanced", "best"]
 Target = Annotated[str, Argument(metavar="RECIPE|FOLDER", help="A YAML recipe, or a folder of class folders.")]
 Name = Annotated[str, Argument(help="The project's name.")]
+Model = Annotated[str, Argument(metavar="NAME|FILE", help="A project's name, or an exported .keras or .onnx file.")]
 Store = Annotated[str | None, Option(help="A folder or s3://bucket/prefix. Default: PICMILL_STORE, else ./.picmill.")]
 Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 Version = Annotated[str | None, Option(help="An older version, or its first characters.")]
@@ -109,20 +110,27 @@ def compare(target: Target, store: Store = None, name: Rename = None, as_json: J
 
 @app.command()
 def predict(
-    name: Name,
+    name: Model,
     paths: Annotated[list[str], Argument(help="Files, folders or URLs.")],
     store: Store = None,
     version: Version = None,
     output: Annotated[Path, Option(help="Where a glyph model writes its drawings.")] = Path("glyphs"),
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write the answers as a table.")] = None,
+    sort: Annotated[Path | None, Option(metavar="DIR", help="Copy each picture into a folder for its class.")] = None,
+    explain: Annotated[Path | None, Option(metavar="DIR", help="Write a picture of each answer's reasons.")] = None,
     as_json: Json = False,
 ) -> None:
     """Give each class's probability for new pictures."""
     answered = False
-    for line in picmill.predict(name, paths, store=store, version=version, output=output):
+    files: dict[str, Any] = {"output": output, "csv": csv, "sort": sort, "explain": explain}
+    for line in picmill.predict(name, paths, store=store, version=version, **files):
         print(json.dumps(line) if as_json else plain(summaries.answer(line)))
         answered |= "label" in line
     if not answered:
         raise RunError("None of the pictures could be used. Each one's line says why.")
+    for what, place in {"table is": csv, "copies are in": sort, "explanations are in": explain}.items():
+        if place:
+            tell(f"The {what} {place}")
 
 
 @app.command()

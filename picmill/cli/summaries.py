@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from picmill.core.reasons import Reason
-from picmill.core.wording import counted
+from picmill.core.wording import NONE_OF_THESE, counted
 
 if TYPE_CHECKING:
     from picmill.api.results import BuildResult, CompareResult, Metrics, RunResult, Status
@@ -138,4 +138,5 @@ def answer(line: Answer) -> str:
     if "error" in line:
         return f"{line['source']}: {line['error']}"
     chances = sorted(line["probabilities"].items(), key=lambda pair: -pair[1])
-    return f"{line['source']}: " + ", ".join(f"{label} {chance:.1%}" for label, chance in chances[:10])
+    listed = ", ".join(f"{label} {chance:.1%}" for label, chance in chances[:10])
+    return f"{line['source']}: " + (f"{NONE_OF_THESE} (nearest: {line['label']})" if line["unfamiliar"] else listed)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+NONE_OF_THESE = "none of these"  # the answer for an unfamiliar picture
+
 
 def percent(share: float) -> str:
     """Never rounds an imperfect score up to 100%."""

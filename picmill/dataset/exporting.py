@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -12,7 +11,7 @@ from typing import IO
 
 from picmill.core import progress
 from picmill.core.errors import UserError
-from picmill.core.hashing import fingerprint
+from picmill.core.files import folder_names
 from picmill.core.item import Item
 from picmill.core.tables import write_csv
 from picmill.core.workers import on_threads
@@ -37,7 +36,7 @@ def export(project: Project, dataset: DatasetRecord, folder: Path, format: str) 
     items = [item for item in project.items(dataset) if item.kept]
     folder.mkdir(parents=True, exist_ok=True)
     labels = sorted({item.label for item in items if item.label is not None})
-    folders, table = _folder_names(labels), []
+    folders, table = folder_names(labels), []
     with ExitStack() as stack, progress.step("Exporting", len(items)) as advance:
         shards = _Shards(folder, stack, labels)
         for item, suffix, data in _pictures(project, dataset, items):
@@ -52,17 +51,6 @@ def export(project: Project, dataset: DatasetRecord, folder: Path, format: str) 
             advance(1)
     write_csv(folder / "sources.csv", sorted(table, key=lambda row: (row["file"], row["id"])))
     return len(table)
-
-
-def _folder_names(labels: list[str]) -> dict[str, str]:
-    """A label is text from a site or a table: it may not climb out of the folder, or share one with another label."""
-    names: dict[str, str] = {}
-    taken: set[str] = set()
-    for label in labels:
-        name = re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$', "_", label)[:60]
-        names[label] = f"{name}-{fingerprint(label)[:6]}" if name.casefold() in taken or not name else name
-        taken.add(name.casefold())
-    return names
 
 
 def _pictures(project: Project, dataset: DatasetRecord, items: list[Item]) -> Iterator[tuple[Item, str, bytes]]:

@@ -16,6 +16,7 @@ class Predictions:
     items: Sequence[Item]
     classes: list[str]
     probabilities: np.ndarray  # a row for each item, a column for each class
+    unfamiliar: np.ndarray | None = None  # for each item; None if the model has no such test
 
     def __post_init__(self) -> None:
         if self.probabilities.shape != (len(self.items), len(self.classes)):

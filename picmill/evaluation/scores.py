@@ -14,6 +14,7 @@ from picmill.evaluation.predictions import Predictions
 _SIGNIFICANCE = 0.05
 _UNEQUAL = 1.5  # the largest tested class over the smallest, from which the verdict weighs them alike
 _BINS = 10
+_CONFIDENCES = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _TOP_K = (2, 3, 5)
 
 
@@ -53,6 +54,15 @@ class Bin(BaseModel):
     accuracy: float
 
 
+class Level(BaseModel):
+    """The answers that are left when unfamiliar pictures, and those below a confidence, are turned away."""
+
+    confidence: float
+    pictures: int
+    accuracy: float
+    interval: Interval
+
+
 class Scores(BaseModel):
     """Holds no picture id, URL or group name, so forgetting a picture leaves it as it is."""
 
@@ -79,6 +89,8 @@ class Scores(BaseModel):
     by_year: list[Slice]
     by_source: list[Slice]
     balanced: Headline | None = None  # where the classes are unequal
+    unfamiliar: int | None = None  # test pictures; the other figures count their nearest class as the answer
+    levels: list[Level] = []
 
     @property
     def headline(self) -> Headline:
@@ -132,6 +144,8 @@ def score(
         log_loss=float(-np.log(np.maximum(given.astype(np.float64), np.finfo(np.float64).eps)).mean()),
         calibration_error=sum(b.pictures * abs(b.accuracy - b.confidence) for b in calibration) / whole.pictures,
         calibration=calibration,
+        unfamiliar=None if predictions.unfamiliar is None else predictions.unfamiliar.sum(),
+        levels=_levels(predictions),
         one_off=_one_off(predictions, ordered) if ordered else None,
         **own or {},
         classes=classes,
@@ -241,6 +255,18 @@ def _calibration(predictions: Predictions) -> list[Bin]:
             pictures=rows.sum(), confidence=predictions.confidence[rows].mean(), accuracy=predictions.right[rows].mean()
         )
         for rows in (bins == number for number in np.unique(bins))
+    ]
+
+
+def _levels(predictions: Predictions) -> list[Level]:
+    familiar = True if predictions.unfamiliar is None else ~predictions.unfamiliar
+    answered = {least: np.flatnonzero(familiar & (predictions.confidence >= least)) for least in _CONFIDENCES}
+    return [
+        Level(
+            confidence=least, **_slice("", predictions, rows).model_dump(include={"pictures", "accuracy", "interval"})
+        )
+        for least, rows in answered.items()
+        if len(rows)
     ]
 
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import psutil
@@ -11,7 +12,8 @@ from picmill.core.workers import on_threads
 
 _SHARE_OF_FREE_MEMORY = 0.25
 
-Reader = Callable[[bytes], np.ndarray]
+Picture = bytes | np.ndarray  # encoded, or already as a network takes it
+Reader = Callable[[Any], np.ndarray]
 
 
 def square(picture: bytes, size: int, channels: int = 3) -> np.ndarray:
@@ -33,6 +35,10 @@ def exact_square(picture: bytes, size: int) -> np.ndarray:
     return np.stack(resized * (3 // len(resized)), axis=-1)
 
 
+def unless_read(read: Reader, picture: Picture) -> np.ndarray:
+    return picture if isinstance(picture, np.ndarray) else read(picture)
+
+
 def runs(count: int, length: int) -> list[range]:
     return [range(start, min(start + length, count)) for start in range(0, count, length)]
 
@@ -40,10 +46,10 @@ def runs(count: int, length: int) -> list[range]:
 class Pixels:
     """Batches of pictures, read on threads. With `keep`, each is read once, if all of them fit in memory."""
 
-    def __init__(self, pictures: Sequence[bytes], read: Reader, keep: bool = False) -> None:
+    def __init__(self, pictures: Sequence[Picture], read: Reader, keep: bool = False) -> None:
         self._pictures, self._read, self._kept = pictures, read, None
-        first = read(pictures[0]) if len(pictures) else np.zeros(0)
-        if keep and len(pictures) * first.nbytes <= _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available:
+        first = read(pictures[0]) if len(pictures) > 1 else np.zeros(0)
+        if keep and 0 < len(pictures) * first.nbytes <= _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available:
             self._kept = np.empty((len(pictures), *first.shape), first.dtype)
         self._decoded = np.zeros(len(pictures), bool)
         # Small pictures decode in less time than threads take to hand over the interpreter.
@@ -63,10 +69,10 @@ class Pixels:
         return self.batches([np.array(run) for run in runs(len(self._pictures), length)])
 
 
-def in_steady_batches(run: Callable[[np.ndarray], np.ndarray], arrays: Iterable[np.ndarray], length: int) -> np.ndarray:
-    """Runs a network over batches, padding short ones to `length` so that it is compiled only once."""
-    outputs = []
+def in_steady_batches(run: Callable[[np.ndarray], Any], arrays: Iterable[np.ndarray], length: int) -> list[np.ndarray]:
+    """Each of a network's outputs over all the batches. Short ones are padded, so that it is compiled only once."""
+    rows = []
     for batch in arrays:
-        padded = batch if len(batch) == length else np.resize(batch, (length, *batch.shape[1:]))
-        outputs.append(np.asarray(run(padded), np.float32)[: len(batch)])
-    return np.concatenate(outputs)
+        found = run(batch if len(batch) == length else np.resize(batch, (length, *batch.shape[1:])))
+        rows.append([np.array(each[: len(batch)], np.float32) for each in (found if type(found) is list else [found])])
+    return [np.concatenate(output) for output in zip(*rows, strict=True)]

@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import simplejpeg
@@ -58,12 +58,14 @@ def as_grey(pixels: np.ndarray) -> np.ndarray:
 class Original:
     """A file whose header has been read. Its `size` is that of the upright picture."""
 
-    def __init__(self, data: bytes) -> None:
-        self.data = data
+    def __init__(self, data: bytes | Image.Image) -> None:
+        """Given an image instead of a file, it works on copies."""
+        self._open = partial(_open, data) if isinstance(data, bytes) else partial(_copy, data)
+        self.data = data = data if isinstance(data, bytes) else b""
         gif = data.startswith(_FORMATS["GIF"])
         # Opening a GIF can already fill a whole frame, so that is done within the budget and is not kept.
         with _reading(), reserved(4 * _gif_pixels(data)) if gif else nullcontext():
-            image = _open(data)
+            image = self._open()
             # Pillow itself turns a TIFF.
             self._orientation = 1 if image.format == "TIFF" else _orientation(image)
         self._unread = [] if gif else [image]
@@ -94,7 +96,7 @@ class Original:
 
     def _unturned(self, scale: float) -> Image.Image:
         # Closed even on failure, since an exception keeps hold of it for as long as the exception lives.
-        with closing(self._unread.pop() if self._unread else _open(self.data)) as image:
+        with closing(self._unread.pop() if self._unread else self._open()) as image:
             if self.is_jpeg:
                 _load_jpeg(image, self.data, scale)
             image.load()
@@ -149,8 +151,18 @@ def _open(data: bytes) -> Image.Image:
         if formats[0] in ("JPEG", "PNG", "GIF", "TIFF"):
             raise
         raise Unusable(Reason.NOT_IMAGE) from None  # films, sounds and text can start as the other formats do
+    return _within_limit(image)
+
+
+def _copy(image: Image.Image) -> Image.Image:
+    return _within_limit(image).copy()
+
+
+def _within_limit(image: Image.Image) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise Unusable(Reason.TOO_LARGE, f"{image.width} x {image.height} pixels")
+    if not image.width * image.height:
+        raise Unusable(Reason.NOT_IMAGE, "it has no pixels")
     return image
 
 

@@ -21,11 +21,11 @@ _SQUARE_BYTES = 16  # for each pixel of a crop before it is reduced: 4, with roo
 class Cropper:
     """Safe to share between threads: each gets a detector of its own."""
 
-    def __init__(self, settings: Faces) -> None:
+    def __init__(self, settings: Faces, weights: bytes | None = None) -> None:
         self._settings = settings
         self._new_detector: Callable[[], Haar | YuNet]
         if settings.detector == "yunet":
-            self._new_detector = partial(YuNet, settings, yunet_model())
+            self._new_detector = partial(YuNet, settings, weights or yunet_model())
             # YuNet sees faces of about 10 to 300 px: a close-up needs a smaller copy, a distant figure a larger one.
             self._searches = [settings.search_size, settings.search_size // 3, settings.search_size * 2]
         else:

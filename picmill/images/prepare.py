@@ -47,15 +47,16 @@ def coarseness(quality: float) -> float:
 class Preparer:
     """Safe to share between threads."""
 
-    def __init__(self, pictures: Pictures, faces: Faces | None) -> None:
+    def __init__(self, pictures: Pictures, faces: Faces | None, detector: bytes | None = None) -> None:
+        """`detector` holds the face detector's weights, which are otherwise downloaded."""
         self._pictures = pictures
         self._cropper = None
         if faces:
             from picmill.images.faces import Cropper
 
-            self._cropper = Cropper(faces)
+            self._cropper = Cropper(faces, detector)
 
-    def prepare(self, data: bytes, share: float = math.inf) -> list[Prepared]:
+    def prepare(self, data: bytes | Image.Image, share: float = math.inf) -> list[Prepared]:
         """One picture, or with `keep: all` one for each face, the largest first. Raises Unusable.
 
         Raises OverShare, before decoding, for a whole picture that needs more than `share` bytes.

@@ -12,6 +12,9 @@ from picmill.targets.registry import TARGETS
 CARD = "model.json"
 NETWORK = "model.keras"
 BACKBONE = "backbone.keras"
+ONNX = "model.onnx"  # in place of the others, in the folder of an unpacked export
+FAMILIAR = "familiar.npz"
+FEATURES = "features"  # the layer of a saved network whose outputs the head takes
 HEAD = "head.npz"
 REFERENCES = "glyphs.npy"
 
@@ -27,6 +30,8 @@ class Card(BaseModel, frozen=True):
     """For the target to apply, unless its ending has made it part of the network."""
     backbone: str | None = None
     """For a frozen model, the SHA-256 of its backbone's file."""
+    features: str | None = None
+    """For an ONNX network, the tensor that holds the features."""
 
     def write(self, folder: Path) -> None:
         (folder / CARD).write_bytes(self.model_dump_json(indent=1).encode())

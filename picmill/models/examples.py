@@ -36,7 +36,7 @@ class Assignment:
     references: np.ndarray | None = None
     """For a target that has them."""
     chosen: dict[str, float] = field(default_factory=dict)
-    """The kept row of an earlier training, whose epoch, strength and temperature are then repeated."""
+    """The kept row of an earlier training, whose choices are then repeated."""
 
 
 @dataclass(frozen=True)
@@ -47,3 +47,10 @@ class Trained:
     val_outputs: np.ndarray
     """Probabilities for the validation pictures, from a model that had not seen them."""
     notes: list[str]
+
+
+def separable(units: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Breaks up a unit that is all there is of a class: holding it out would teach that the class never occurs."""
+    pairs = np.unique(np.stack([labels, units]), axis=1)
+    alone = np.bincount(pairs[0])[labels] == 1
+    return np.where(alone, units.max() + 1 + np.arange(len(units)), units)

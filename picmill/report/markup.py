@@ -8,12 +8,16 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 import jinja2
 from markupsafe import Markup
 
 from picmill.core import wording
 from picmill.core.item import Item
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 Pictures = Callable[[Sequence[str]], Mapping[str, bytes]]  # encoded pictures by `Item.picture`
 
@@ -35,11 +39,15 @@ def thumbnails(items: Iterable[Item], pictures: Pictures, side: int) -> dict[str
     for name, data in pictures(sorted({item.picture for item in items if item.picture})).items():
         with Image.open(io.BytesIO(data)) as picture:
             picture.thumbnail((side, side), Image.Resampling.BILINEAR, reducing_gap=1.0)
-            encoded = io.BytesIO()
-            # A tiny picture is shown enlarged, where JPEG's blocks would be plain to see.
-            picture.convert("RGB").save(encoded, "JPEG", quality=80 if max(picture.size) > 64 else 95)
-        made[name] = data_address(encoded.getvalue(), "image/jpeg")
+            made[name] = jpeg_address(picture)
     return made
+
+
+def jpeg_address(picture: "Image.Image") -> str:
+    encoded = io.BytesIO()
+    # A tiny picture is shown enlarged, where JPEG's blocks would be plain to see.
+    picture.convert("RGB").save(encoded, "JPEG", quality=80 if max(picture.size) > 64 else 95)
+    return data_address(encoded.getvalue(), "image/jpeg")
 
 
 def data_address(data: bytes, kind: str) -> str:

@@ -3,12 +3,13 @@
 import json
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from picmill.core.item import Item
 from picmill.core.wording import percent
@@ -17,10 +18,14 @@ from picmill.evaluation.gate import Decision
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores
 from picmill.report import inventory, plots
-from picmill.report.markup import Pictures, data_address, render, thumbnails
+from picmill.report.markup import Pictures, data_address, jpeg_address, render, thumbnails
 from picmill.targets.classes import Classes
 
-_SAMPLES, _MISTAKES, _CLUSTERS, _COPIES, _PAIRS = 24, 16, 8, 4, 8
+_SAMPLES, _MISTAKES, _CLUSTERS, _COPIES, _PAIRS = 24, 12, 8, 4, 8
+
+
+# From a row of the predictions to its marked picture, and the training pictures that are most like it.
+Explain = Callable[[int], tuple[Image.Image, list[Item]]]
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Content:
     target: Classes
     sheet: bytes | None  # a PNG of test pictures, before and after
     pictures: Pictures
+    explain: Explain | None = None
 
 
 @dataclass(frozen=True)
@@ -62,14 +68,16 @@ class _Mistake:
     item: Item
     guess: str
     confidence: float
+    marked: str | None  # the address of its picture, with the evidence for the guess
+    similar: list[Item]
 
 
 def render_report(content: Content) -> str:
     items, scores = content.items, content.scores
     samples, clusters = inventory.samples(items, _SAMPLES), inventory.clusters(items)
     shown = [(copies[:_COPIES], len(copies), inventory.in_conflict(copies)) for copies in clusters[:_CLUSTERS]]
-    mistakes = _mistakes(content.predictions)
-    pictured = chain(samples, (mistake.item for mistake in mistakes), *(copies for copies, _, _ in shown))
+    mistakes = _mistakes(content.predictions, content.explain)
+    pictured = chain(samples, *([each.item, *each.similar] for each in mistakes), *(copies for copies, _, _ in shown))
     kept = [item for item in items if item.kept]
     return render(
         "report.html",
@@ -132,15 +140,18 @@ def figures(content: Content) -> list[Figure]:
     return shown
 
 
-def _mistakes(predictions: Predictions) -> list[_Mistake]:
+def _mistakes(predictions: Predictions, explain: Explain | None) -> list[_Mistake]:
     """The most confident, one from each unit, so that one person cannot fill the sheet."""
     wrong = np.flatnonzero(~predictions.right)
     wrong = wrong[np.argsort(-predictions.confidence[wrong], kind="stable")]
     firsts = np.sort(np.unique(predictions.units[wrong], return_index=True)[1])
-    return [
-        _Mistake(predictions.items[row], predictions.classes[predictions.guess[row]], predictions.confidence[row])
-        for row in wrong[firsts[:_MISTAKES]]
-    ]
+    found = []
+    for row in wrong[firsts[:_MISTAKES]].tolist():
+        marked, similar = explain(row) if explain else (None, [])
+        guess, confidence = predictions.classes[predictions.guess[row]], predictions.confidence[row]
+        address = jpeg_address(marked) if marked else None
+        found.append(_Mistake(predictions.items[row], guess, confidence, address, similar))
+    return found
 
 
 def _confused_pairs(scores: Scores) -> list[tuple[str, str, int]]:

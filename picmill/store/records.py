@@ -51,6 +51,7 @@ class Metrics(BaseModel):
     balanced_accuracy: float | None = None  # None for a model that was scored in format 1
     caveats: dict[str, str] = {}  # by kind; the sentence holds them too
     mse: float | None = None
+    unfamiliar: int | None = None  # test pictures that the model turns away
 
 
 class ModelRecord(BaseModel):

@@ -18,6 +18,8 @@ Writer = Callable[[str, bytes, np.ndarray], dict[str, Any]]  # source, picture a
 class Outputs:
     probabilities: np.ndarray  # float[pictures, classes]
     exported: np.ndarray  # what an export of the model gives
+    features: np.ndarray | None = None  # None for a network that was stored in format 1
+    unfamiliar: np.ndarray | None = None  # bool[pictures]; None for any model of format 1
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,6 @@ class Classes:
         return None
 
     @contextmanager
-    def writing(self, folder: Path) -> Iterator[Writer]:
-        """For answers that are files."""
+    def writing(self, folder: Path | None) -> Iterator[Writer]:
+        """For answers that are files. With no folder, they go into the answer itself."""
         yield lambda source, picture, output: {}

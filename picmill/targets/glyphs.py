@@ -1,5 +1,6 @@
 """Handwriting in, a clean glyph out. A drawing's class is that of the glyph nearest to it."""
 
+import base64
 import io
 import logging
 import re
@@ -127,22 +128,26 @@ class Glyphs(Classes):
         return data.getvalue()
 
     @contextmanager
-    def writing(self, folder: Path) -> Iterator[Writer]:
+    def writing(self, folder: Path | None) -> Iterator[Writer]:
         """Writes each drawing, dark on light, and a before-and-after sheet of the first of them."""
         names, shown = set[str](), list[tuple[bytes, np.ndarray]]()
 
         def write(source: str, picture: bytes, drawing: np.ndarray) -> dict[str, Any]:
+            file = io.BytesIO()
+            Image.fromarray(np.round(255 * (1 - drawing.clip(0, 1))).astype(np.uint8)).save(file, "PNG")
+            if folder is None:
+                return {"glyph": f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"}
             stem = re.sub(r"[^\w.-]+", "-", Path(source).stem)[:100]
             names.add(stem := f"{stem}-{len(names)}" if stem in names else stem)
             folder.mkdir(parents=True, exist_ok=True)
             path = folder / f"{stem}.glyph.png"
-            Image.fromarray(np.round(255 * (1 - drawing.clip(0, 1))).astype(np.uint8)).save(path)
+            path.write_bytes(file.getvalue())
             if len(shown) < _SHEET_PICTURES:
                 shown.append((picture, drawing))
             return {"glyph": str(path)}
 
         yield write
-        if shown:
+        if folder and shown:
             pictures, drawings = zip(*shown, strict=True)
             _sheet(pictures, np.array(drawings)).save(folder / "before-and-after.png")
             log.info("The glyphs and before-and-after.png are in %s.", folder)

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from itertools import takewhile
@@ -26,6 +27,7 @@ from picmill.store.records import Metrics, ModelRecord, State, timestamp
 from picmill.targets.classes import Outputs
 from picmill.training.files import predictor
 from picmill.training.gating import Challenge
+from picmill.training.similar import Similar, explainer
 from picmill.training.stored_dataset import PictureStream, StoredDataset
 from picmill.training.versions import is_judged, situation
 
@@ -55,7 +57,7 @@ class Assessment:
         pictures = PictureStream(self.stored, items) if same_pictures else self._prepared_for(model, items)
         with predictor(self.project, model, without=None if features is None else BACKBONE) as loaded:
             outputs = loaded.predict(pictures, features)
-        return Predictions(items, loaded.classes, outputs.probabilities), outputs
+        return Predictions(items, loaded.classes, outputs.probabilities, outputs.unfamiliar), outputs
 
     def _prepared_for(self, model: ModelRecord, items: Sequence[Item]) -> list[bytes]:
         """Where the earlier recipe finds no single picture in a file, its model is given the new recipe's."""
@@ -177,7 +179,9 @@ class Assessment:
             sheet=target_of(self._plan).sheet(PictureStream(self.stored, self.test), self._answers[1].exported),
             pictures=self.stored.pictures,
         )
-        page = self.project.put(render_report(content).encode(), ".html")
+        with predictor(self.project, self.model, without=BACKBONE if self._answers[0].right.all() else None) as loaded:
+            explain = explainer(loaded, Similar(self.stored, self.model, loaded), self.stored, *self._answers)
+            page = self.project.put(render_report(replace(content, explain=explain)).encode(), ".html")
         if ForgetList(self.project.store).version != self.forgotten.version:  # it may show such a picture
             self.project.store.delete(self.project.key(page))
             return Assessment(self.project, self.model).report()

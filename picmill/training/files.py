@@ -8,7 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from picmill.models.card import BACKBONE, Card
+from picmill.core.machine import link_or_copy
+from picmill.inference.folder import About
+from picmill.inference.model import Model
+from picmill.models.backbones.features import cached_backbone
+from picmill.models.card import BACKBONE, CARD, Card
 from picmill.models.predictor import Predictor
 from picmill.store.backend import Missing
 from picmill.store.project import Project
@@ -27,19 +31,40 @@ def store_folder(project: Project, folder: Path) -> dict[str, str]:
     return files
 
 
-@contextmanager
-def model_folder(project: Project, model: ModelRecord, without: str | None = None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="picmill-") as folder:
-        for name, stored in model.files.items():
-            if name != without:
-                (Path(folder) / Path(name).name).write_bytes(project.get(stored))
-        yield Path(folder)
+def fetch_files(project: Project, model: ModelRecord, folder: Path, without: str | None = None) -> None:
+    for name, stored in sorted(model.files.items(), key=lambda entry: entry[0] != CARD):
+        if name == without:
+            continue
+        if name == BACKBONE and (cached := cached_backbone(Card.read(folder))):
+            link_or_copy(cached, folder / name)
+        else:
+            (folder / Path(name).name).write_bytes(project.get(stored))
 
 
 @contextmanager
 def predictor(project: Project, model: ModelRecord, without: str | None = None) -> Iterator[Predictor]:
-    with model_folder(project, model, without) as folder:
-        yield Predictor(folder)
+    with tempfile.TemporaryDirectory(prefix="picmill-") as folder:
+        fetch_files(project, model, Path(folder), without)
+        yield Predictor(Path(folder))
+
+
+def whole_model(project: Project, model: ModelRecord) -> Model:
+    """It needs the store no more."""
+    recipe, doubts = project.recipe(project.dataset(model.dataset).recipe), []
+    if model.metrics and model.metrics.verdict == "inconclusive":
+        doubts.append(model.metrics.sentence)
+    if model.forgotten:
+        doubts.append("This model was trained on pictures that were since forgotten. `picmill run` replaces it.")
+
+    def fill(folder: Path) -> None:
+        fetch_files(project, model, folder)
+        warning = " ".join(doubts) or None
+        about = About(
+            name=project.name, version=model.version, pictures=recipe.pictures, faces=recipe.faces, warning=warning
+        )
+        about.write(folder)
+
+    return Model(fill)
 
 
 class MirroredFolder:

@@ -1,13 +1,17 @@
 """Generated pictures that a model can learn in a few steps."""
 
 import io
+import shutil
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from picmill.inference import model
+from picmill.inference.folder import About
 from picmill.models.examples import Examples
 from picmill.models.presets import Facts, choose
 from picmill.recipe.model import Model
+from picmill.recipe.pictures import Pictures
 
 SHAPES = ["bars", "disc", "rows"]
 
@@ -43,3 +47,13 @@ def plan_for(pictures=60, **settings):
 
 def nothing():
     return Examples([], np.arange(0), np.arange(0))
+
+
+def whole(folder):
+    """A trained folder as a model that takes any picture."""
+
+    def fill(target):
+        shutil.copytree(folder, target, dirs_exist_ok=True)
+        About(name="drawn", version="0", pictures=Pictures(), faces=None).write(target)
+
+    return model.Model(fill)

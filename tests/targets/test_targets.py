@@ -9,17 +9,15 @@ import pytest
 from PIL import Image
 
 from picmill.evaluation.scores import Scores
-from picmill.images.prepare import Preparer
-from picmill.inference.model import Model
 from picmill.models.examples import Assignment, Examples
 from picmill.models.export import formats
 from picmill.models.predictor import Predictor
 from picmill.models.training import train
 from picmill.recipe import model as section
-from picmill.recipe.pictures import Pictures
 from picmill.targets.registry import TARGETS
-from tests.models.drawn import encoded, plan_for, scan
+from tests.models.drawn import encoded, plan_for, scan, whole
 
+COMMON = ("source", "label", "probabilities", "unfamiliar")
 DIGITS = ["1", "4", "8"]
 
 
@@ -48,13 +46,11 @@ def test_the_recipe_offers_each_target():
 
 
 def test_it_is_learnt_and_answers_with_a_line_for_each_source(folder, tmp_path):
-    model = Model(Preparer(Pictures(), None), Predictor(folder))
-    sources = [("same.png", picture) for picture in NEW.pictures]
-    bad, *lines = model.answers([("text", b"no picture"), *sources], tmp_path)
+    bad, *lines = whole(folder).predict([b"no picture", *NEW.pictures], output=tmp_path)
     assert bad["error"].startswith("not_image")
     assert [line["label"] for line in lines] == [DIGITS[label] for label in NEW.labels]
     assert all(sum(line["probabilities"].values()) == pytest.approx(1, abs=1e-4) for line in lines)
-    files = [value for line in lines for key, value in line.items() if key not in ("source", "label", "probabilities")]
+    files = [value for line in lines for key, value in line.items() if key not in COMMON]
     assert len(set(files)) == len(files) and set(files) <= set(map(str, tmp_path.iterdir()))
 
 

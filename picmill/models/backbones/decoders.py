@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from picmill.core.workers import processes
-from picmill.images.arrays import Reader, runs
+from picmill.images.arrays import Picture, Reader, runs
 
 _BATCHES_AHEAD = 6
 _PICTURES_A_JOB = 32
 
 
-def batches_from_processes(pictures: Sequence[bytes], read: Reader, length: int) -> Iterator[np.ndarray]:
+def batches_from_processes(pictures: Sequence[Picture], read: Reader, length: int) -> Iterator[np.ndarray]:
     """Each batch is valid until the next is asked for: they pass through slots of a file, as pipes are too slow."""
     pool = processes()
     first = read(pictures[0])
@@ -43,7 +43,7 @@ def batches_from_processes(pictures: Sequence[bytes], read: Reader, length: int)
             wait([job for _, jobs in pending for job in jobs])
 
 
-def _write(path: str, offset: int, read: Reader, pictures: list[bytes]) -> None:
+def _write(path: str, offset: int, read: Reader, pictures: list[Picture]) -> None:
     with Path(path).open("r+b") as file:
         file.seek(offset)
         for picture in pictures:

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from picmill.core.errors import RunError, UserError
+from picmill.models.export.packing import ABOUT, unpack
 from picmill.models.predictor import Predictor
 from picmill.models.runtime.frameworks import in_tensorflow_process
 
@@ -36,6 +37,11 @@ def export_model(folder: Path, target: Path, samples: Sequence[bytes]) -> float:
             np.savez(scratch / "inputs.npz", *inputs)
             in_tensorflow_process("picmill.models.export.formats", str(folder), str(made))
             difference = float(np.abs(np.load(scratch / "outputs.npy") - expected).max())
+            if made.suffix == ".onnx":  # which picmill itself runs in another way than other programs do
+                (scratch / "unpacked").mkdir()
+                unpack(made, scratch / "unpacked")
+                again = Predictor(scratch / "unpacked").predict(pictures).exported
+                difference = float(np.max([difference, np.abs(again - expected).max()]))
             if not difference <= _TOLERANCE:
                 raise RunError(
                     f"The export's outputs differ from the model's by {difference:.2g}, so {target} was not written. "
@@ -61,7 +67,7 @@ def _check(target: Path) -> None:
     if suffix:
         replaceable = not target.is_dir()
     else:
-        earlier_export = (target / "assets.extra" / "picmill.json").exists()
+        earlier_export = (target / "assets.extra" / ABOUT).exists()
         replaceable = not target.exists() or (target.is_dir() and (earlier_export or not any(target.iterdir())))
     if not replaceable:
         raise UserError(f"{target} exists and is not an earlier export. Choose another name.")

@@ -3,6 +3,7 @@
 As a program (MODEL_FOLDER TARGET), it reads inputs.npz beside TARGET and writes the export's outputs.npy there.
 """
 
+import base64
 import json
 import sys
 import zipfile
@@ -14,11 +15,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from picmill.models.card import BACKBONE, HEAD, NETWORK, Card
+from picmill.models.card import BACKBONE, FEATURES, HEAD, NETWORK, Card
+from picmill.models.export.packing import ABOUT, PACKED, packed
 from picmill.models.networks.architectures import for_any_size
-from picmill.models.runtime.devices import load
-
-ABOUT = "picmill.json"
+from picmill.models.runtime.devices import load, with_features
 
 Run = Callable[[np.ndarray], Any]
 
@@ -26,9 +26,8 @@ Run = Callable[[np.ndarray], Any]
 def write(folder: Path, target: Path) -> Run:
     """Returns a function that runs the written file, loaded again, on a batch of one picture."""
     card = Card.read(folder)
-    about = json.dumps({"classes": card.classes, "task": card.plan.task, "size": card.plan.size}, ensure_ascii=False)
     writers = {".keras": _keras, ".onnx": _onnx, ".tflite": _tflite, "": _saved_model}
-    return writers[target.suffix](_whole(folder, card), about, target)
+    return writers[target.suffix](_whole(folder, card), folder, target)
 
 
 def _whole(folder: Path, card: Card) -> keras.Model:
@@ -39,31 +38,39 @@ def _whole(folder: Path, card: Card) -> keras.Model:
     dense = keras.layers.Dense(len(card.classes), "softmax", name="head")
     with np.load(folder / HEAD) as head:
         centre = keras.layers.Rescaling(1.0, (-head["mean"]).tolist())
-        network = keras.Model(pixels, dense(centre(backbone(pixels))), name="network")
+        network = keras.Model(
+            pixels, dense(centre(keras.layers.Identity(name=FEATURES)(backbone(pixels)))), name="network"
+        )
         dense.set_weights([head["kernel"], head["bias"]])
     return for_any_size(network)
 
 
-def _append_about(about: str, target: Path) -> None:
+def _about(folder: Path) -> str:
+    card = Card.read(folder)
+    return json.dumps({"classes": card.classes, "task": card.plan.task, "size": card.plan.size}, ensure_ascii=False)
+
+
+def _append(target: Path, name: str, data: str | bytes) -> None:
     with zipfile.ZipFile(target, "a") as archive:
-        archive.writestr(ABOUT, about)
+        archive.writestr(name, data)
 
 
-def _keras(model: keras.Model, about: str, target: Path) -> Run:
+def _keras(model: keras.Model, folder: Path, target: Path) -> Run:
     model.save(target)
-    _append_about(about, target)
+    _append(target, ABOUT, _about(folder))
+    _append(target, PACKED, packed(folder, Card.read(folder)))
     return keras.saving.load_model(target)
 
 
-def _saved_model(model: keras.Model, about: str, target: Path) -> Run:
+def _saved_model(model: keras.Model, folder: Path, target: Path) -> Run:
     model.export(target, verbose=False)
     (target / "assets.extra").mkdir()
-    (target / "assets.extra" / ABOUT).write_text(about, "utf-8")
+    (target / "assets.extra" / ABOUT).write_text(_about(folder), "utf-8")
     loaded = tf.saved_model.load(target)
     return lambda batch: loaded.serve(batch)
 
 
-def _onnx(model: keras.Model, about: str, target: Path) -> Run:
+def _onnx(model: keras.Model, folder: Path, target: Path) -> Run:
     """Neither this converter nor LiteRT's has the antialiased resize, so both take pictures at the network's size."""
     import onnx
     import onnxruntime
@@ -81,25 +88,33 @@ def _onnx(model: keras.Model, about: str, target: Path) -> Run:
             node.type = "Sub"
             graph.replace_inputs(node, [one.output[0], erf.output[0]])
 
-    network = model.get_layer("network")
+    network = with_features(model.get_layer("network"))
     signature = [tf.TensorSpec(network.input_shape, tf.float32, name="pictures")]
     function = tf.function(lambda pictures: network(pictures, training=False), signature, autograph=False)
     converted, _ = tf2onnx.convert.from_function(function, signature, opset=17)
-    onnx.helper.set_model_props(converted, {ABOUT: about})
+    graph, features = converted.graph, None
+    if len(graph.output) > 1:  # Other programs get one output. picmill asks for the features by name.
+        features = graph.output.pop().name
+        for node in [node for node in graph.node if node.op_type == "Identity" and node.output[0] == features]:
+            if not any(features in other.input for other in graph.node):
+                graph.node.remove(node)
+                features = node.input[0]
+    files = packed(folder, Card.read(folder).model_copy(update={"features": features}))
+    onnx.helper.set_model_props(converted, {ABOUT: _about(folder), PACKED: base64.b64encode(files).decode()})
     onnx.save(converted, target)
     onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(target, providers=["CPUExecutionProvider"])
     return lambda batch: session.run(None, {"pictures": batch})[0]
 
 
-def _tflite(model: keras.Model, about: str, target: Path) -> Run:
+def _tflite(model: keras.Model, folder: Path, target: Path) -> Run:
     from ai_edge_litert.interpreter import Interpreter
 
     network = model.get_layer("network")
     signature = [tf.TensorSpec((1, *network.input_shape[1:]), tf.float32, name="pictures")]
     # Keras would allow TensorFlow's operations too, which a plain LiteRT interpreter lacks.
     network.export(target, "litert", False, signature, target_spec={"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]})
-    _append_about(about, target)  # A zip archive after the model is LiteRT's own way to carry labels.
+    _append(target, ABOUT, _about(folder))  # A zip archive after the model is LiteRT's own way to carry labels.
     run = Interpreter(str(target)).get_signature_runner("serving_default")
     return lambda batch: run(pictures=batch)["output_0"]
 

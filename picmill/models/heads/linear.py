@@ -11,14 +11,16 @@ from scipy.optimize import minimize
 
 from picmill.core.errors import RunError
 from picmill.models.backbones.features import extractor, place_backbone
-from picmill.models.card import HEAD, Card
-from picmill.models.examples import Assignment, Trained
+from picmill.models.card import FAMILIAR, HEAD, Card
+from picmill.models.examples import Assignment, Trained, separable
+from picmill.models.heads.familiar import fit_familiar, some_of_each
 from picmill.models.heads.ridge import Ridge
 from picmill.targets import calibration
 
 _STRENGTHS = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0, 10.0, 30.0)
 # More held-out pictures than this would not change the choices.
 _ENOUGH = 10_000
+_FAMILIAR_PICTURES = 5_000
 # How firmly the logistic layer is held to the plain scores, divided by their temperature.
 _RESTRAINT = 5.0
 
@@ -33,7 +35,7 @@ def fit_head(assignment: Assignment) -> Trained:
     if not np.isfinite(features).all():
         raise RunError(f"{plan.network} gave features that are not numbers. Try PICMILL_BFLOAT16=0 or another network.")
     labels = np.concatenate([part.labels for part in parts])
-    units = _separable(np.concatenate([part.units for part in parts]), labels)
+    units = separable(np.concatenate([part.units for part in parts]), labels)
     ridge = Ridge(features, labels, len(classes))
 
     rows = _some_units(units, plan.seed)
@@ -59,16 +61,11 @@ def fit_head(assignment: Assignment) -> Trained:
         outputs = calibration.softmax(unseen @ mixing + bias)
     mixing, bias = _logistic(scores, right, weights)
     np.savez(folder / HEAD, mean=ridge.mean, kernel=(ridge.kernel(strength) @ mixing).astype(np.float32), bias=bias)
+    some = some_of_each(labels, _FAMILIAR_PICTURES)
+    fit_familiar(features[some], labels[some], units[some]).save(folder / FAMILIAR)
     Card(plan=plan, classes=classes, backbone=place_backbone(plan, folder)).write(folder)
     notes = ["The head was tuned by cross-validation, then fitted on the training and validation splits together."]
     return Trained(time.monotonic() - started, history, outputs, notes if len(val.labels) else [])
-
-
-def _separable(units: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Breaks up a unit that is all there is of a class: holding it out would teach that the class never occurs."""
-    pairs = np.unique(np.stack([labels, units]), axis=1)
-    alone = np.bincount(pairs[0])[labels] == 1
-    return np.where(alone, units.max() + 1 + np.arange(len(units)), units)
 
 
 def _some_units(units: np.ndarray, seed: int) -> np.ndarray:

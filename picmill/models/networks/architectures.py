@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from picmill.models.card import target_of
+from picmill.models.card import FEATURES, target_of
 from picmill.models.plan import Plan
 
 _GREY = (0.299, 0.587, 0.114)
@@ -33,10 +33,11 @@ def finished(plan: Plan, network: keras.Model, temperature: float) -> keras.Mode
             views.append(ops.image.resize(crop, (plan.size, plan.size)))
     if plan.views > 1:
         views += [ops.flip(view, axis=2) for view in views]
-        scores = network(ops.concatenate(views, axis=0))
-        scores = ops.mean(ops.reshape(scores, (len(views), -1, scores.shape[-1])), axis=0)
-    else:
-        scores = network(pixels)
+    features = network.get_layer("head").input
+    body, head = keras.Model(network.input, features), keras.Model(features, network.output)
+    scores = head(layers.Identity(name=FEATURES)(body(ops.concatenate(views, axis=0) if plan.views > 1 else pixels)))
+    if plan.views > 1:
+        scores = ops.mean(ops.reshape(scores, (len(views), -1, *scores.shape[1:])), axis=0)
     return keras.Model(rgb, target_of(plan).ending(scores, temperature), name="network")
 
 

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -14,8 +15,9 @@ from picmill.core import progress as display
 from picmill.core.errors import RunError
 from picmill.core.hashing import fingerprint, sha256
 from picmill.images.arrays import Pixels, in_steady_batches
-from picmill.models.card import NETWORK, REFERENCES, Card, target_of
-from picmill.models.examples import Assignment, Trained
+from picmill.models.card import FAMILIAR, NETWORK, REFERENCES, Card, target_of
+from picmill.models.examples import Assignment, Trained, separable
+from picmill.models.heads.familiar import fit_familiar, some_of_each
 from picmill.models.networks import checkpoint
 from picmill.models.networks.architectures import build_network, finished, for_any_size
 from picmill.models.networks.augment import CHANGES, Augmented
@@ -26,6 +28,8 @@ from picmill.models.runtime import devices
 from picmill.targets import calibration
 
 log = logging.getLogger(__name__)
+
+_FAMILIAR_PICTURES = 1_500
 
 
 def fit_network(assignment: Assignment) -> Trained:
@@ -39,24 +43,33 @@ def fit_network(assignment: Assignment) -> Trained:
     with devices.building():
         network = build_network(plan, len(classes), assignment.references)
         network.set_weights(weights)
-    outputs = np.zeros((0, len(classes)), np.float32)
-    temperature = assignment.chosen.get("temperature", 1.0)
-    if len(val.labels):
-        with devices.building():
-            model = finished(plan, network, 1.0)
-        model.jit_compile = devices.compiles()
+        model = devices.with_features(finished(plan, network, 1.0))
+    model.jit_compile = devices.compiles()
+
+    def ask(pixels: Pixels) -> list[np.ndarray]:
         length = -(-run.feed.batch // plan.views)
-        rgb = (np.repeat(batch, 3 // plan.channels, -1).astype(np.float32) for batch in run.val.in_order(length))
-        scores = run.target.scores(in_steady_batches(model.predict_on_batch, rgb, length), ended=True)
+        rgb = (np.repeat(batch, 3 // plan.channels, -1).astype(np.float32) for batch in pixels.in_order(length))
+        return in_steady_batches(model.predict_on_batch, rgb, length)
+
+    train, some = assignment.train, some_of_each(assignment.train.labels, _FAMILIAR_PICTURES)
+    _, features = ask(Pixels([train.pictures[row] for row in some.tolist()], run.target.read))
+    familiar = fit_familiar(features, train.labels[some], separable(train.units, train.labels)[some])
+    outputs = np.zeros((0, len(classes)), np.float32)
+    temperature, limit = assignment.chosen.get("temperature", 1.0), assignment.chosen.get("limit", 0.0)
+    if len(val.labels):
+        ended, features = ask(run.val)
+        scores, limit = run.target.scores(ended, ended=True), familiar.limit_for(features)
         temperature = calibration.temperature(scores, val.labels, run.val_weights)
         outputs = calibration.softmax(scores / temperature)
+    # The network has seen its training pictures, so new ones may lie further out than any of them.
+    replace(familiar, limit=max(familiar.limit, limit)).save(folder / FAMILIAR)
     with devices.building():
         for_any_size(finished(plan, network, temperature)).save(folder / NETWORK)
     if assignment.references is not None:
         np.save(folder / REFERENCES, assignment.references)
     Card(plan=plan, classes=classes, temperature=temperature).write(folder)
     history = [
-        row | ({"kept": 1.0, "temperature": temperature} if row["epoch"] == state.best_epoch else {})
+        row | ({"kept": 1.0, "temperature": temperature, "limit": limit} if row["epoch"] == state.best_epoch else {})
         for row in state.history
     ]
     return Trained(state.seconds + time.monotonic() - run.counted_until, history, outputs, notes)
@@ -147,7 +160,7 @@ class _Run:
             )
         if len(self.val_labels):
             pixels = (batch.astype(np.float32) for batch in self.val.in_order(self.feed.batch))
-            scores = self.target.scores(in_steady_batches(self.network.predict_on_batch, pixels, self.feed.batch))
+            scores = self.target.scores(in_steady_batches(self.network.predict_on_batch, pixels, self.feed.batch)[0])
             # Calibrated first: a network grows overconfident while it is still getting more accurate.
             scores = scores / calibration.temperature(scores, self.val_labels, self.val_weights)
             row["val_loss"] = calibration.log_loss(scores, self.val_labels, self.val_weights)

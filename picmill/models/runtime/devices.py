@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from picmill.core.host import shared
+from picmill.models.card import FEATURES
 from picmill.models.runtime import hardware
 from picmill.models.runtime.frameworks import own_generators
 
@@ -97,7 +98,13 @@ def _depthwise(layer: keras.layers.Conv2D, inputs: Any, kernel: Any) -> Any:
     return keras.ops.depthwise_conv(inputs, kernel, layer.strides, layer.padding, dilation_rate=layer.dilation_rate)
 
 
-def runner(file: Path, exact: bool, dtype: str = "float32") -> Callable[[np.ndarray], np.ndarray]:
+def with_features(network: keras.Model) -> keras.Model:
+    """Gives its outputs, then its features if it names them. The views of a picture are rows, the plain one first."""
+    named = [layer.output for layer in network.layers if layer.name == FEATURES]
+    return keras.Model(network.input, [network.output, *named])
+
+
+def runner(file: Path, exact: bool, dtype: str = "float32") -> Callable[[np.ndarray], Any]:
     """Loads a model, to run it on batches of `dtype` pixels: in float32 if `exact`, else in the fastest precision."""
     with building():
         saved = load(file)
@@ -105,12 +112,13 @@ def runner(file: Path, exact: bool, dtype: str = "float32") -> Callable[[np.ndar
             for layer in _all_layers(saved):
                 layer.dtype_policy = fast_precision()
         # A saved classifier resizes first, which XLA cannot compile. The pictures come at the right size.
-        saved = saved if saved.input_shape[1] else saved.get_layer("network")
+        saved = with_features(saved if saved.input_shape[1] else saved.get_layer("network"))
         pixels = keras.Input(saved.input_shape[1:], dtype=dtype)
-        model = keras.Model(pixels, keras.ops.cast(saved(keras.ops.cast(pixels, "float32")), "float32"))
+        outputs = keras.tree.flatten(saved(keras.ops.cast(pixels, "float32")))
+        model = keras.Model(pixels, [keras.ops.cast(output, "float32") for output in outputs])
     model.jit_compile = compiles()
 
-    def run(batch: np.ndarray) -> np.ndarray:
+    def run(batch: np.ndarray) -> Any:
         with _full_float32() if exact and hardware.gpus() else nullcontext():
             return model.predict_on_batch(batch)
 

@@ -30,8 +30,13 @@ def bfloat16() -> bool:
 
 
 def cpu_has_bfloat16() -> bool:
-    flags = Path("/proc/cpuinfo")
-    return _allowed() and flags.exists() and "_bf16" in flags.read_text()
+    return _allowed() and "_bf16" in _cpu_flags()
+
+
+@cache
+def _cpu_flags() -> str:
+    file = Path("/proc/cpuinfo")
+    return file.read_text() if file.exists() else ""
 
 
 def _allowed() -> bool:
