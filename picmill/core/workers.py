@@ -29,6 +29,7 @@ _ISOLATION = {"PYTHONSAFEPATH": "1", "PYTHONWARNINGS": "ignore"}  # a script in 
 _SETTINGS = _ISOLATION | {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
     # glibc would return each picture's arrays to the system, and fetching new pages takes a third of the time.
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TypedDict, cast, overload
@@ -12,11 +13,10 @@ import numpy as np
 from PIL import Image
 
 from picmill.core.errors import UserError
-from picmill.core.machine import cores
 from picmill.core.reasons import Reason, Unusable
 from picmill.core.workers import on_threads
 from picmill.images.decode import MAX_BYTES
-from picmill.images.prepare import Prepared
+from picmill.images.prepare import Prepared, Preparer
 from picmill.inference.folder import About
 from picmill.models.predictor import Predictor
 
@@ -98,7 +98,8 @@ class Model:
         with self.predictor.target.writing(output) as write:
             while chunk := list(islice(numbered, AT_ONCE)):
                 contents = [content for _, (_, content) in chunk]
-                results = list((on_threads if len(chunk) > 1 and cores() > 1 else map)(self._prepared, contents))
+                prepare = partial(_prepared, self._preparer)
+                results = list(on_threads(prepare, contents) if len(chunk) > 1 else map(prepare, contents))
                 pictures = [picture for found in results if isinstance(found, list) for picture in found]
                 rows = self._lines(pictures)
                 for (number, (source, content)), found in zip(chunk, results, strict=True):
@@ -124,16 +125,17 @@ class Model:
                 line["face"] = picture.face
             yield line, outputs.exported[row], None if outputs.features is None else outputs.features[row]
 
-    def _prepared(self, content: Content) -> list[Prepared] | Unusable:
-        try:
-            if isinstance(content, Path):
-                with content.open("rb") as file:
-                    content = file.read(min(content.stat().st_size or MAX_BYTES, MAX_BYTES) + 1)
-            return content if isinstance(content, Unusable) else self._preparer.prepare(content)
-        except OSError as error:
-            return Unusable(Reason.UNREACHABLE, error.strerror or "")
-        except Unusable as error:
-            return Unusable(error.reason, error.detail)  # without the traceback, which holds the file and its decoder
+
+def _prepared(ready: Preparer, content: Content) -> list[Prepared] | Unusable:
+    try:
+        if isinstance(content, Path):
+            with content.open("rb") as file:
+                content = file.read(min(content.stat().st_size or MAX_BYTES, MAX_BYTES) + 1)
+        return content if isinstance(content, Unusable) else ready.prepare(content)
+    except OSError as error:
+        return Unusable(Reason.UNREACHABLE, error.strerror or "")
+    except Unusable as error:
+        return Unusable(error.reason, error.detail)  # without the traceback, which holds the file and its decoder
 
 
 def _named(picture: Given) -> tuple[str, Content]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from picmill.core.errors import RunError
 from picmill.images.arrays import Picture, Pixels, in_steady_batches, unless_read
 from picmill.models.backbones.features import extractor_of
 from picmill.models.card import BACKBONE, FAMILIAR, HEAD, NETWORK, ONNX, REFERENCES, Card, target_of
@@ -73,4 +74,10 @@ class Predictor:
         start_keras()
         from picmill.models.runtime import devices
 
-        return devices.runner(self._folder / NETWORK, exact=True)
+        try:
+            return devices.runner(self._folder / NETWORK, exact=True)
+        except (ValueError, TypeError, KeyError, OSError) as error:
+            reason = " ".join(str(error).split())[:200]
+            raise RunError(
+                f"This version of Keras cannot load the model ({reason}). Export or train it again."
+            ) from error

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from picmill.api import predicting
 from picmill.core import workers
 from picmill.dataset import exporting, preparing
 from picmill.images import budget, colours
 from picmill.images.decode import Original, decode
 from picmill.images.prepare import Preparer
+from picmill.inference import model
 from picmill.recipe.pictures import Faces, Pictures
 from tests.copies.shelf import Shelf
 from tests.images.scenes import encoded, scene
@@ -41,7 +41,7 @@ def test_converting_in_tiles_changes_no_pixel(monkeypatch, mode):
     [
         lambda file: preparing._rows(READY, "id", file),
         lambda file: preparing._rows(Preparer(Pictures(), Faces(detector="haar")), "id", file),
-        lambda file: predicting._prepared(READY, file),
+        lambda file: model._prepared(READY, file),
         lambda file: exporting._clean(file)[1].close(),
     ],
     ids=["build", "faces", "predict", "export"],

@@ -42,6 +42,7 @@ def note(step):
     changed[step] = sorted(name for name in {*now, *before} - GUARDS if now.get(name) != before.get(name))
 
 import picmill.models
+from picmill.core.host import working
 from picmill.models.examples import Assignment
 from picmill.models.predictor import Predictor
 from picmill.models.training import train
@@ -49,7 +50,8 @@ from tests.models.drawn import *
 note("import")
 plans = plan_for(network=f"keras-hub:{folder}/preset", size=32), plan_for(network="small-cnn", epochs=1, size=16)
 for plan in plans:
-    train(Assignment(plan, SHAPES, shapes(12), shapes(3, 1), folder / plan.method, folder / plan.method))
+    with working():
+        train(Assignment(plan, SHAPES, shapes(12), shapes(3, 1), folder / plan.method, folder / plan.method))
     Predictor(folder / plan.method).predict(shapes(1).pictures)
     note(plan.method)
 for module in pkgutil.walk_packages(picmill.models.__path__, "picmill.models."):

@@ -181,7 +181,7 @@ def test_an_export_that_disagrees_is_not_written(small, tmp_path, monkeypatch):
 
     monkeypatch.setattr(export, "in_tensorflow_process", wrong)
     with pytest.raises(RunError, match="was not written"):
-        export.export_model(small[0] / "model", tmp_path / "model.onnx", VAL.pictures)
+        export.export_model(small[0] / "model", tmp_path / "model.keras", VAL.pictures[:8])
     assert not list(tmp_path.iterdir())
 
 

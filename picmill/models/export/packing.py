@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ def unpack(file: Path, folder: Path) -> None:
             return
     except _Unsafe as error:
         raise UserError(f"{file} holds a {error}, which could run code, so picmill did not load it.") from None
-    except (zipfile.BadZipFile, ValueError, KeyError, RuntimeError, OSError):
+    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, RuntimeError, OSError):
         raise UserError(f"{file} is damaged, or is not a {file.suffix} file. Copy or export it again.") from None
     if ABOUT in entries:
         raise UserError(
@@ -71,6 +72,8 @@ def _members(archive: zipfile.ZipFile, names: list[str]) -> dict[str, bytes]:
 def _entries_of_keras(file: Path) -> dict[str, bytes]:
     with zipfile.ZipFile(file) as archive:
         entries = _members(archive, ["config.json", *{ABOUT, PACKED}.intersection(archive.namelist())])
+        if "model.weights.h5" not in archive.namelist() or archive.testzip():
+            raise ValueError
     for module, name in _named(json.loads(entries["config.json"])):
         ours = module.startswith(_MODULES) and name[:1].isupper() and not name.endswith(_BARRED)
         if not ours and not (name in _CLASSES and module in ("", "keras", "keras.src.models.functional")):

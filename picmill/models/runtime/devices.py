@@ -78,7 +78,7 @@ def _all_layers(model: keras.Model) -> list[keras.Layer]:
 
 
 def load(file: Path) -> keras.Model:
-    return with_depthwise(keras.saving.load_model(file, compile=False))
+    return with_depthwise(keras.saving.load_model(file, compile=False, safe_mode=True))
 
 
 def with_depthwise(model: keras.Model) -> keras.Model:
