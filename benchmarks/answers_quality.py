@@ -10,13 +10,17 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from benchmarks.measuring import PICMILL, timed
 
 SETS = ("web_animals", "car_damage", "utk_ages")
 STRANGERS, EXPLAINED = 1000, 60
-FILLS = {"black": 0, "grey": 128}
+FILLS = {
+    "black": lambda image: Image.new("RGB", image.size),
+    "grey": lambda image: Image.new("RGB", image.size, (128,) * 3),
+    "blur": lambda image: image.filter(ImageFilter.GaussianBlur(min(image.size) / 12)),
+}
 
 
 def picmill(work: Path, *words: object) -> list[dict]:
@@ -53,11 +57,11 @@ def explanations_hold(work: Path, name: str, files: list[str]) -> list[str]:
     for number, line in enumerate(lines):
         image, (*marked, width, height) = Image.open(line["source"]).convert("RGB"), line["region"]
         corners = marked, chance.uniform(0, [1 - width, 1 - height])
-        for fill, level in FILLS.items():
+        for fill, cover in FILLS.items():
             for which, (left, top) in enumerate(corners):
                 box = np.multiply([left, top, left + width, top + height], image.size * 2).round().astype(int)
                 copy = image.copy()
-                copy.paste((level,) * 3, tuple(box.tolist()))
+                copy.paste(cover(image).crop(tuple(box.tolist())), tuple(box.tolist()))
                 made.append((hidden / f"{number}-{fill}-{which}.png", line["label"]))
                 copy.save(made[-1][0], compress_level=1)
     answers = picmill(work, "predict", name, *(file for file, _ in made))

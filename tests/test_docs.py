@@ -72,6 +72,7 @@ def test_the_readme_runs(home):
 
 def test_the_python_page_and_the_tour_of_commands_run(home):
     assert "red {'blue': " in python(ROOT / "docs/python.md")
+    assert "red ['blue', 'red']" in python(ROOT / "docs/predicting.md")
     for line in commands(ROOT / "docs/commands.md"):
         assert command(*line).stdout
     assert (home / "exported/sources.csv").exists() and (home / "backup/picmill.json").exists()

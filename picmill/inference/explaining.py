@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from picmill.models.predictor import Predictor
 
 WINDOW = 0.5  # of the picture's width and height
-FINE, QUICK = 6, 3  # places for the window along each side
+_PLACES, _QUICK_PLACES = 6, 3  # for the window, along each side
 _MAP_SIDE = 60
 _MARK = (255, 190, 0)
 _SHEET_SIDE, _MARGIN, _TEXT = 384, 12, 16
@@ -37,15 +37,17 @@ class Evidence:
         return picture
 
 
-def evidence(predictor: Predictor, picture: bytes, label: str, places: int = FINE) -> Evidence:
+def evidence(predictor: Predictor, picture: bytes, label: str, quick: bool = False) -> Evidence:
+    """A patch is itself something to see, so unless `quick` each part is hidden in two colours."""
     pixels, column = predictor.target.read_exactly(picture), predictor.classes.index(label)
-    starts = np.linspace(0, 1 - WINDOW, places)
-    corners, fill = list(product(starts, starts)), np.median(pixels, axis=(0, 1))
-    hidden = np.repeat(pixels.astype(np.uint8)[None], len(corners), axis=0)
-    for copy, corner in zip(hidden, corners, strict=True):
+    starts = np.linspace(0, 1 - WINDOW, _QUICK_PLACES if quick else _PLACES)
+    corners, usual = list(product(starts, starts)), np.median(pixels, axis=(0, 1))
+    fills = [usual] if quick or not usual.any() else [usual, 0]
+    hidden = np.repeat(pixels.astype(np.uint8)[None], len(fills) * len(corners), axis=0)
+    for copy, (fill, corner) in zip(hidden, product(fills, corners), strict=True):
         copy[_window(corner, len(pixels))] = fill
     chances = predictor.predict(list(hidden), exact=False).probabilities.astype(np.float64) + 1e-30
-    odds = np.log(chances[:, column]) - np.log(np.delete(chances, column, axis=1).sum(axis=1))
+    odds = np.log(chances[:, column] / np.delete(chances, column, axis=1).sum(axis=1)).reshape(len(fills), -1).mean(0)
     total, count = np.zeros((2, _MAP_SIDE, _MAP_SIDE))
     for corner, loss in zip(corners, odds.max() - odds, strict=True):
         total[_window(corner, _MAP_SIDE)] += loss

@@ -7,7 +7,7 @@ from PIL import Image
 
 from picmill.core.item import Item
 from picmill.evaluation.predictions import Predictions
-from picmill.inference.explaining import QUICK, evidence
+from picmill.inference.explaining import evidence
 from picmill.models.heads.familiar import some_of_each
 from picmill.models.predictor import Predictor
 from picmill.report.page import Explain
@@ -56,7 +56,7 @@ def explainer(
 
     def explain(row: int) -> tuple[Image.Image, list[Item]]:
         (picture,) = shown.pictures([answers.items[row].picture or ""]).values()
-        marked = evidence(predictor, picture, answers.classes[answers.guess[row]], QUICK).marked(200)
+        marked = evidence(predictor, picture, answers.classes[answers.guess[row]], quick=True).marked(200)
         return marked, similar.to(outputs.features[row], 2) if similar and outputs.features is not None else []
 
     return explain

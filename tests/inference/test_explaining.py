@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from picmill.inference.explaining import QUICK, evidence, sheet
+from picmill.inference.explaining import evidence, sheet
 from picmill.targets.classes import Classes, Outputs
 from tests.models.drawn import encoded
 
@@ -17,12 +17,12 @@ class Spotter:
         return Outputs(np.stack([1 - spot, spot], axis=1), spot)
 
 
-@pytest.mark.parametrize("places", [QUICK, 6])
+@pytest.mark.parametrize("quick", [True, False])
 @pytest.mark.parametrize(("x", "y"), [(10, 80), (180, 10), (100, 50)])
-def test_the_region_holds_the_evidence_in_a_picture_that_is_not_square(x, y, places):
+def test_the_region_holds_the_evidence_in_a_picture_that_is_not_square(x, y, quick):
     image = Image.new("RGB", (200, 100), (40, 90, 40))
     image.paste((255, 0, 0), (x - 8, y - 8, x + 8, y + 8))
-    found = evidence(Spotter(), encoded(image), "spot", places)
+    found = evidence(Spotter(), encoded(image), "spot", quick)
     left, top, width, height = found.region
     assert left <= x / 200 <= left + width and top <= y / 100 <= top + height
     assert found.weights[round(y * 0.6), round(x * 0.3)] > found.weights.mean() + 0.3
