@@ -66,6 +66,12 @@ def watch_flow(project: ProjectName, store: StoreAddress = "") -> Built:
     return built
 
 
+@picmill_flow("score")
+def scoring_flow(project: ProjectName, store: StoreAddress) -> Built:
+    """Build the pictures that `picmill evaluate` scores, in its temporary store. The score tells of any that fail."""
+    return replanning(lambda: _build(open_project(project, store), "", "everywhere", accept_loss=True))
+
+
 def _model_for(project: Project, built: Built) -> str:
     return model_version(project.dataset(built.dataset), project.recipe(built.recipe).model)
 

@@ -11,12 +11,12 @@ from picmill.core.errors import PicmillError, RunError, UserError
 __all__ = ["PicmillError", "RunError", "UserError"]
 __all__ += ["export_dataset", "export_model", "find_report", "items", "load", "predict", "status"]
 __all__ += ["apply_review", "copy", "forget", "gc", "promote", "review", "verify"]
-__all__ += ["build", "compare", "dry_run", "init", "run", "run_demo"]
+__all__ += ["build", "compare", "dry_run", "evaluate", "init", "run", "run_demo"]
 
 if TYPE_CHECKING:
     from picmill.api.changes import apply_review, copy, forget, gc, promote, review, verify
     from picmill.api.queries import export_dataset, export_model, find_report, items, load, predict, status
-    from picmill.api.runs import build, compare, dry_run, init, run, run_demo
+    from picmill.api.runs import build, compare, dry_run, evaluate, init, run, run_demo
 else:
 
     def __getattr__(name: str) -> Any:

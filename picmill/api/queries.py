@@ -99,10 +99,12 @@ def export_model(name: str, file: str | Path, *, store: Where = None, version: s
     """Write a model in the format that the suffix names. Returns its largest difference from the stored model."""
     from picmill.models.export.checked import export_model as write
     from picmill.training.files import whole_model
+    from picmill.training.learnt import Learnt
     from picmill.training.stored_dataset import PictureStream, StoredDataset
 
     project = existing(name, store)
     model = project.model(version)
     stored = StoredDataset(project, project.dataset(model.dataset))
     whole = whole_model(project, model)
+    Learnt.of(stored, model).write(whole.folder)
     return write(whole.folder, Path(file), list(PictureStream(stored, stored.split("train")[:EXPORT_SAMPLES])))

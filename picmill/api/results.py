@@ -65,6 +65,29 @@ class RunResult(BuildResult):
     report: str
 
 
+class Evaluated(TypedDict):
+    version: str
+    title: str
+
+
+class NewPictures(TypedDict):
+    found: int
+    scored: int
+    dropped: dict[str, int]
+    classes: dict[str, int]
+    notes: list[str]
+
+
+class EvaluateResult(TypedDict):
+    name: str
+    model: Evaluated
+    pictures: NewPictures
+    seen: int
+    related: int
+    metrics: Metrics
+    report: str
+
+
 class Ranked(TypedDict):
     title: str
     version: str

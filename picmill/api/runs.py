@@ -8,7 +8,17 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from picmill.api.projects import Target, Where, read_target, registered
-from picmill.api.results import BuildResult, CompareResult, Dataset, Metrics, Model, Ranked, RunResult, part_of
+from picmill.api.results import (
+    BuildResult,
+    CompareResult,
+    Dataset,
+    EvaluateResult,
+    Metrics,
+    Model,
+    Ranked,
+    RunResult,
+    part_of,
+)
 from picmill.core.errors import StoreChanged, UserError
 from picmill.dataset.build import unchanged_on_disk
 from picmill.report.standing import write_report
@@ -120,6 +130,16 @@ def compare(target: Target, *, store: Where = None, name: str | None = None) -> 
         ranked = comparison_flow(project.name, project.store.url, result["dataset"]["version"], recipe)
     page = write_page(project, "comparison", project.get(project.state().comparison or ""))
     return {**result, "models": [part_of(entry, Ranked) for entry in ranked], "report": str(page)}
+
+
+def evaluate(model: str | Path, target: Target, *, store: Where = None, version: str | None = None) -> EvaluateResult:
+    """Score a project's model, or an exported one, on the labelled pictures of a folder or a recipe.
+
+    Pictures that the model knows are left out. The store is only read.
+    """
+    from picmill.api.evaluating import evaluated
+
+    return evaluated(model, target, store, version)
 
 
 def run_demo(*, store: Where = None) -> RunResult:

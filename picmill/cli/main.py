@@ -109,6 +109,15 @@ def compare(target: Target, store: Store = None, name: Rename = None, as_json: J
 
 
 @app.command()
+def evaluate(name: Model, target: Target, store: Store = None, version: Version = None, as_json: Json = False) -> None:
+    """Score a model on new labelled pictures. Nothing is added to the project."""
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # so that the temporary store is removed
+        signal.signal(ending, signal.default_int_handler)
+    result = picmill.evaluate(name, target, store=store, version=version)
+    _show(as_json, result, *summaries.evaluated(result))
+
+
+@app.command()
 def predict(
     name: Model,
     paths: Annotated[list[str], Argument(help="Files, folders or URLs.")],

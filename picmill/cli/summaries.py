@@ -11,7 +11,7 @@ from picmill.core.reasons import Reason
 from picmill.core.wording import NONE_OF_THESE, counted
 
 if TYPE_CHECKING:
-    from picmill.api.results import BuildResult, CompareResult, Metrics, RunResult, Status
+    from picmill.api.results import BuildResult, CompareResult, EvaluateResult, Metrics, RunResult, Status
     from picmill.inference.model import Answer
     from picmill.stack.launcher import Stack
 
@@ -37,6 +37,14 @@ def _table(rows: Sequence[Sequence[object]]) -> list[str]:
     return ["  " + "  ".join(f"{c!s:{width}}" for c, width in zip(row, widths, strict=True)).rstrip() for row in rows]
 
 
+def _dropped(counts: dict[str, int]) -> list[str]:
+    return _table([("Dropped", f"{n:,}", why, Reason(why).meaning) for why, n in counts.items()])
+
+
+def _mse(metrics: Metrics) -> list[str]:
+    return [f"  Mean squared error against the right glyph: {metrics['mse']:.5f}."] if "mse" in metrics else []
+
+
 def _score(accuracy: float, interval: Sequence[float]) -> str:
     return f"{accuracy:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
 
@@ -55,7 +63,7 @@ def _closing(result: BuildResult, store: str | None, middle: list[str], steps: l
         f"  Found {dataset['found']:,} and kept {dataset['kept']:,}: "
         f"{splits['train']:,} for training, {splits['val']:,} for validation, {splits['test']:,} for testing.",
         *_classes(dataset["classes"]),
-        *_table([("Dropped", f"{n:,}", why, Reason(why).meaning) for why, n in dataset["dropped"].items()]),
+        *_dropped(dataset["dropped"]),
         *map(_wrapped, dataset["notes"]),
         f"  This run fetched {work['fetched']:,}, decoded {work['decoded']:,} and embedded {work['embedded']:,}.",
         *middle,
@@ -72,14 +80,31 @@ def ran(result: RunResult, store: str | None) -> list[str]:
     model, steps = result["model"], ["predict {} PICTURE", "review {}", "status {}"]
     lines = ["", f"Model {model['version']}: {model['title']}{'' if model['trained'] else ', trained earlier'}"]
     lines += map(_wrapped, filter(None, [*_verdict(result["metrics"]), model["reason"]]))
-    if "mse" in result["metrics"]:
-        lines.append(f"  Mean squared error against the right glyph: {result['metrics']['mse']:.5f}.")
+    lines += _mse(result["metrics"])
     if "refit" in model:
         lines.append(f"  Model {model['refit']} repeats it on all the data, and carries this score.")
     if not model["promoted"]:
         lines.append(f"  It is kept, but `predict` uses model {model['current']}.")
         steps.append(f"promote {{}} {model['version']}")
     return _closing(result, store, [*lines, "", f"Report: {result['report']}"], steps)
+
+
+def evaluated(result: EvaluateResult) -> list[str]:
+    pictures, model, metrics = result["pictures"], result["model"], result["metrics"]
+    lines = [
+        "New pictures",
+        f"  Found {pictures['found']:,} and scored {pictures['scored']:,}.",
+        *_classes(pictures["classes"]),
+        *_dropped(pictures["dropped"]),
+        *map(_wrapped, pictures["notes"]),
+        "",
+        f"Model {model['version']} of {result['name']}: {model['title']}",
+        *map(_wrapped, _verdict(metrics)),
+        *_mse(metrics),
+    ]
+    if unfamiliar := metrics.get("unfamiliar"):
+        lines.append(f"  It says “{NONE_OF_THESE}” for {unfamiliar:,} of them. The score counts their nearest class.")
+    return [*lines, "", f"Report: {result['report']}"]
 
 
 def compared(result: CompareResult, store: str | None) -> list[str]:

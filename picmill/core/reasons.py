@@ -40,6 +40,9 @@ class Reason(StrEnum):
     CLASS_SCREENED = "class_screened", "its class was screened out"
     REVIEWED = "reviewed", "dropped in a review"
     FORGOTTEN = "forgotten", "removed and barred by picmill forget"
+    # Only `evaluate` gives these.
+    SEEN = "seen", "the model learnt from it, or from a copy of it"
+    RELATED = "related", "the model learnt from its scene or its group"
 
 
 class Unusable(Exception):

@@ -1,9 +1,9 @@
 """The stage that decodes originals, crops faces and stores what the model will see."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import chain, repeat
 
@@ -19,13 +19,25 @@ from picmill.store.project import Project
 
 SMALL_BYTES = 32_000  # files this small are more Python than decoding, and threads would only take turns
 
+_lent: dict[tuple[Pictures, Faces | None], prepare.Preparer] = {}
+
 
 def pictures_ledger(recipe: Recipe) -> str:
     return f"pictures-{fingerprint(prepare.VERSION, recipe.model_dump(mode='json', include={'pictures', 'faces'}))}"
 
 
 def preparer(recipe: Recipe) -> prepare.Preparer:
-    return _preparer(recipe.pictures, recipe.faces)
+    return _lent.get((recipe.pictures, recipe.faces)) or _preparer(recipe.pictures, recipe.faces)
+
+
+@contextmanager
+def lending(recipe: Recipe, ready: prepare.Preparer) -> Iterator[None]:
+    """Meanwhile this process builds with a model's own preparer, whose face detector needs no download."""
+    _lent[recipe.pictures, recipe.faces] = ready
+    try:
+        yield
+    finally:
+        _lent.pop((recipe.pictures, recipe.faces), None)
 
 
 @lru_cache(maxsize=4)

@@ -1,7 +1,7 @@
 """Counts and examples of a dataset version, for the pages."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
@@ -58,7 +58,7 @@ def in_conflict(copies: Sequence[Item]) -> bool:
     return len({item.label for item in copies if item.label and item.reason is not Reason.REVIEWED}) > 1
 
 
-def fate(item: Item) -> str:
+def fate(item: Item, side_names: Mapping[str, str] = SIDE_NAMES) -> str:
     if item.reason:
         return f"dropped: {item.reason.replace('_', ' ')}"
-    return SIDE_NAMES[item.split] if item.split else "kept"
+    return side_names[item.split] if item.split else "kept"

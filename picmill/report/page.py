@@ -1,10 +1,13 @@
 """A model's report: one HTML file that works offline."""
 
 import json
+import platform
 import statistics
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
 from itertools import chain
 from typing import Any
 
@@ -12,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 from picmill.core.item import Item
+from picmill.core.reasons import Reason
 from picmill.core.wording import percent
 from picmill.evaluation.audit import audit
 from picmill.evaluation.gate import Decision
@@ -28,32 +32,48 @@ _SAMPLES, _MISTAKES, _CLUSTERS, _COPIES, _PAIRS = 24, 12, 8, 4, 8
 Explain = Callable[[int], tuple[Image.Image, list[Item]]]
 
 
-@dataclass(frozen=True)
-class Content:
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    """What any report shows: a model's answers for some pictures."""
+
     name: str
-    dataset_version: str
     model_version: str
     items: Sequence[Item]
     predictions: Predictions
     scores: Scores
-    decision: Decision
-    history: list[dict[str, float]]  # a row for each epoch, or for each strength that a fitted head tried
     plan_title: str
-    plan_why: str
-    seconds: float  # of training
     settings: dict[str, Any]  # the recipe
     versions: dict[str, str]
     notes: list[str]
-    scenes: bool  # they were looked for
     faces: bool
     generated: bool  # the pictures are the demo's
-    previous: tuple[str, Scores] | None  # the version and scores of the model that was current
-    folds: list[float]  # cross-validation accuracies
-    refit: str | None  # the version of the refit model that carries this score
     target: Classes
     sheet: bytes | None  # a PNG of test pictures, before and after
     pictures: Pictures
     explain: Explain | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content(Scored):
+    """On a model's own test split, with its training and the gate's decision."""
+
+    dataset_version: str
+    decision: Decision
+    history: list[dict[str, float]]  # a row for each epoch, or for each strength that a fitted head tried
+    plan_why: str
+    seconds: float  # of training
+    scenes: bool  # they were looked for
+    previous: tuple[str, Scores] | None  # the version and scores of the model that was current
+    folds: list[float]  # cross-validation accuracies
+    refit: str | None  # the version of the refit model that carries this score
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnNew(Scored):
+    """On pictures from outside a model's dataset."""
+
+    left_out: str  # what the model knew of them, in a sentence
+    checked: bool  # copies, scenes and groups were all looked for
 
 
 @dataclass(frozen=True)
@@ -72,7 +92,25 @@ class _Mistake:
     similar: list[Item]
 
 
+def installed_versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in ("picmill", "keras", "keras-hub", "tensorflow", "jax", "openvino", "pillow", "prefect"):
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    return found
+
+
 def render_report(content: Content) -> str:
+    own = {"audit": audit(content.items, content.scenes), "curves": plots.learning_curves(content.history)}
+    return _render("report.html", content, inventory.SIDE_NAMES, own_split=True, **own)
+
+
+def render_evaluation(content: OnNew) -> str:
+    known = any(item.reason in (Reason.SEEN, Reason.RELATED) for item in content.items)
+    return _render("evaluation.html", content, {"test": "scored"}, own_split=False, known=known)
+
+
+def _render(template: str, content: Scored, side_names: dict[str, str], **own: object) -> str:
     items, scores = content.items, content.scores
     samples, clusters = inventory.samples(items, _SAMPLES), inventory.clusters(items)
     shown = [(copies[:_COPIES], len(copies), inventory.in_conflict(copies)) for copies in clusters[:_CLUSTERS]]
@@ -80,14 +118,14 @@ def render_report(content: Content) -> str:
     pictured = chain(samples, *([each.item, *each.similar] for each in mistakes), *(copies for copies, _, _ in shown))
     kept = [item for item in items if item.kept]
     return render(
-        "report.html",
+        template,
+        script=None,
         content=content,
         scores=scores,
         figures=figures(content),
-        audit=audit(items, content.scenes),
         kept=len(kept),
         sides=Counter(item.split for item in kept),
-        side_names=inventory.SIDE_NAMES,
+        side_names=side_names,
         drops=inventory.drops(items),
         classes=inventory.tally(kept, lambda item: item.label),
         years=inventory.tally(kept, lambda item: item.year) if any(item.year for item in kept) else [],
@@ -99,7 +137,6 @@ def render_report(content: Content) -> str:
         cluster_count=len(clusters),
         conflict_count=sum(map(inventory.in_conflict, clusters)),
         fate=inventory.fate,
-        curves=plots.learning_curves(content.history),
         calibration=plots.calibration(scores),
         confusion=plots.confusion(scores),
         most_confused=plots.MOST_CONFUSED,
@@ -108,10 +145,11 @@ def render_report(content: Content) -> str:
         sheet=content.sheet and data_address(content.sheet, "image/png"),
         settings=json.dumps(content.settings, indent=2, ensure_ascii=False, default=str),
         thumbnails=thumbnails(pictured, content.pictures, side=160),
+        **own,
     )
 
 
-def figures(content: Content) -> list[Figure]:
+def figures(content: Scored) -> list[Figure]:
     """The scores that stand beside the headline."""
     scores = content.scores
     tested = sum(entry.pictures > 0 for entry in scores.classes)
@@ -133,8 +171,9 @@ def figures(content: Content) -> list[Figure]:
         Figure("Calibration error", percent(scores.calibration_error), "confidence against accuracy"),
     ]
     for key, (name, meaning) in content.target.figures.items():
-        shown.append(Figure(name, f"{getattr(scores, key):.3g}", meaning))
-    if content.folds:
+        if (value := getattr(scores, key)) is not None:
+            shown.append(Figure(name, f"{value:.3g}", meaning))
+    if isinstance(content, Content) and content.folds:
         each = ", ".join(map(percent, content.folds))
         shown.append(Figure(f"Mean of {len(content.folds)} folds", percent(statistics.fmean(content.folds)), each))
     return shown

@@ -9,7 +9,7 @@ from picmill.core.reasons import Reason
 from picmill.store.forget_list import ForgetList
 from picmill.store.lease import alone
 from picmill.store.ledger import Row, decode_table, encode_table, get_named
-from picmill.store.pages import pages_folder
+from picmill.store.pages import evaluations_folder, pages_folder
 from picmill.store.project import FETCHES, Project, projects_in
 from picmill.store.records import State
 
@@ -87,6 +87,7 @@ def _erase_leftovers(project: Project, had_pictures: bool) -> None:
         for key in project.store.sizes(f"{project.folder}/checkpoints"):
             project.store.delete(key)
     shutil.rmtree(pages_folder(project))
+    shutil.rmtree(evaluations_folder(project.store), ignore_errors=True)
 
 
 def erase_opted_out(project: Project, fetches: set[str]) -> None:

@@ -227,6 +227,11 @@ class Ledger:
         for pack in replaced - self.packs():
             self.store.delete(pack)
 
+    def copy_to(self, other: "Ledger") -> None:
+        """Packs go first, as in `append`."""
+        for key in sorted(self.store.sizes(self.folder), key=lambda key: key.endswith(".parquet")):
+            other.store.put(f"{other.folder}/{key.rpartition('/')[2]}", self.store.get(key))
+
     def packs(self) -> set[str]:
         """The packs that some part points into."""
         return {pack for rows in self.parts().values() if (pack := _pack_of(rows))}

@@ -1,11 +1,9 @@
 """Scoring a stored model on the test split, gating it, and reporting on it."""
 
-import platform
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import PackageNotFoundError, version
 from itertools import takewhile
 
 from picmill.core.errors import UserError
@@ -19,7 +17,7 @@ from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores, score
 from picmill.models.card import BACKBONE, target_of
 from picmill.models.plan import Plan
-from picmill.report.page import Content, render_report
+from picmill.report.page import Content, installed_versions, render_report
 from picmill.store.forget_list import ForgetList
 from picmill.store.ledger import Spool
 from picmill.store.project import ORIGINALS, Project
@@ -167,7 +165,7 @@ class Assessment:
             plan_why=self.model.why,
             seconds=trained["seconds"],
             settings=self.recipe.model_dump(mode="json", exclude_defaults=True),
-            versions=_versions(),
+            versions=installed_versions(),
             notes=self.stored.dataset.notes + trained["notes"],
             scenes=self._scenes_sought(),
             faces=self.recipe.faces is not None,
@@ -192,11 +190,3 @@ class Assessment:
         """A recipe that was stored in format 1 has no word on scenes, and none were sought."""
         split = self.project.recipe(self.stored.dataset.recipe).split
         return split.scenes and "scenes" in split.model_fields_set
-
-
-def _versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in ("picmill", "keras", "keras-hub", "tensorflow", "jax", "openvino", "pillow", "prefect"):
-        with suppress(PackageNotFoundError):
-            found[package] = version(package)
-    return found

@@ -88,7 +88,7 @@ class Challenge:
         if decision := self._without_comparing:
             return decision
         lineage, before = self._lineage, self._old.items
-        learnt = self._old.split("train", "val", *["test"] * bool(self._current.refit_of))
+        learnt = self._old.learnt_by(self._current)
         renamed, new, current = lineage.renamed(before), None, None
         if shared := lineage.unseen(answers.items, [*learnt, *self._new.split("train", "val")]):
             new = Predictions([answers.items[at] for at in shared], answers.classes, answers.probabilities[shared])

@@ -9,14 +9,14 @@ import numpy as np
 
 from picmill.core import progress
 from picmill.core.hashing import fingerprint
-from picmill.core.item import Item
+from picmill.core.item import SIDES, Item, Side
 from picmill.models.backbones.features import extractor
 from picmill.models.examples import Examples
 from picmill.models.plan import Plan
 from picmill.models.runtime.hardware import gpus
 from picmill.store.ledger import Batch, Spool, batches, read_blobs
 from picmill.store.project import Project
-from picmill.store.records import DatasetRecord
+from picmill.store.records import DatasetRecord, ModelRecord
 
 EMBED_ROWS = 512
 GPU_EMBED_ROWS = 8192  # enough to pay for starting the decoding processes
@@ -30,6 +30,10 @@ def in_turn(title: str, batches: list[Batch], **shared: Any) -> Iterator[int]:
         for batch in batches:
             yield embed_batch(batch, **shared)
             advance(len(batch))
+
+
+def sides_learnt_by(model: ModelRecord) -> tuple[Side, ...]:
+    return SIDES if model.refit_of else ("train", "val")
 
 
 class PictureStream(Sequence[bytes]):
@@ -75,6 +79,9 @@ class StoredDataset:
     def split(self, *sides: str) -> list[Item]:
         """In an order that depends on content alone, so that one dataset version trains one way."""
         return sorted((item for item in self.items if item.split in sides), key=lambda item: item.id or "")
+
+    def learnt_by(self, model: ModelRecord) -> list[Item]:
+        return self.split(*sides_learnt_by(model))
 
     def pictures(self, ids: Sequence[str]) -> Mapping[str, bytes]:
         return dict(read_blobs(self.project.store, self.ledger.blobs(ids)))

@@ -125,3 +125,17 @@ def test_scoring_and_reporting_import_no_heavy_library():
     code = "import sys, picmill.report.summary, picmill.reviews.page; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"sklearn", "scipy.stats", "matplotlib", "keras"}.intersection(loaded)
+
+
+def test_levels_of_confidence_leave_out_the_unsure_and_the_unfamiliar():
+    items = [item(f"p{number}") for number in range(4)]
+    chances = np.array([[0.97, 0.03], [0.75, 0.25], [0.45, 0.55], [0.001, 0.999]])
+    scores = score(Predictions(items, ["a", "b"], chances, np.array([False, False, False, True])))
+    levels = {level.confidence: (level.pictures, level.accuracy) for level in scores.levels}
+    assert levels == {0: (3, 2 / 3), 0.5: (3, 2 / 3), 0.6: (2, 1), 0.7: (2, 1), 0.8: (1, 1), 0.9: (1, 1), 0.95: (1, 1)}
+    assert all(level.interval[0] < level.accuracy <= level.interval[1] for level in scores.levels)
+    assert (scores.unfamiliar, scores.accuracy) == (1, 0.5)
+
+    without = score(Predictions(items, ["a", "b"], chances))
+    assert without.unfamiliar is None and (without.levels[0].pictures, without.levels[-1].accuracy) == (4, 0)
+    assert score(Predictions(items, ["a", "b"], chances, np.ones(4, bool))).levels == []

@@ -1,13 +1,18 @@
 import base64
 import math
 import re
+from dataclasses import fields, replace
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
+from PIL import Image
 
+from picmill.core.wording import percent
+from picmill.evaluation.scores import score
 from picmill.report.comparison import Contender, comparison_markdown, render_comparison
-from picmill.report.page import render_report
+from picmill.report.page import OnNew, Scored, render_evaluation, render_report
 from picmill.report.plots import learning_curves
 from picmill.report.summary import summary_markdown
 from tests.report.made import AWKWARD, SCRIPT, content, picture, pictures
@@ -66,6 +71,37 @@ def test_glyphs_folds_refits_and_a_perfect_first_model(show):
     assert page.locator("#sheet img").count() == 1
     assert page.locator("#mistakes, #change").count() == 0
     assert all(words in page.inner_text("#verdict") for words in ("100.0%", "Mean of 2 folds", "abc123", "generated"))
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_mistakes_are_explained_and_confidence_can_be_chosen(show, width):
+    made, asked = content(), []
+    answers = replace(made.predictions, unfamiliar=np.arange(126) < 9)
+    similar = [item for item in made.items if item.split == "train"][:2]
+
+    def explain(row):
+        asked.append(row)
+        return Image.new("RGB", (200, 123)), similar
+
+    made = replace(made, predictions=answers, scores=score(answers), explain=explain)
+    page = show(render_report(made), width)
+
+    assert asked and not answers.right[asked].any() and len(set(answers.units[asked])) == len(asked)
+    heights = page.eval_on_selector_all("#mistakes img", "all => all.map(image => image.naturalHeight)")
+    assert heights == [123, 128, 128] * len(asked)
+    assert "9 of 126 test pictures" in page.inner_text("#confidence")
+    assert page.eval_on_selector("#confidence .scroll", "table => table.scrollWidth <= table.clientWidth")
+    accuracies = page.locator("#confidence td b").all_inner_texts()
+    assert accuracies == [percent(level.accuracy) for level in made.scores.levels]
+
+
+def test_a_report_on_new_pictures_claims_no_gate_audit_or_training(show):
+    shared = {field.name: getattr(made, field.name) for made in [content()] for field in fields(Scored)}
+    page = show(render_evaluation(OnNew(**shared, left_out="Left out: 3 pictures.", checked=False)), 360)
+    assert "Not fully checked" in page.inner_text("#novelty") and "3 pictures" in page.inner_text("#novelty")
+    assert page.locator("#gate, #audit, #training, #change").count() == 0
+    assert page.locator("#verdict, #confidence, #mistakes").count() == 3
+    assert not re.search("test split|picmill review", page.inner_text("main"))
 
 
 def test_hundreds_of_classes_keep_the_report_small(show):
