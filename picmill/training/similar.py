@@ -32,7 +32,7 @@ class Similar:
 
     @cached_property
     def _searched(self) -> tuple[list[Item], np.ndarray, np.ndarray]:
-        items, ledger = self._stored.split("train", "val", *["test"] * bool(self._model.refit_of)), self._model.features
+        items, ledger = self._stored.learnt_by(self._model), self._model.features
         if not items:
             return [], np.zeros(0), np.zeros(0)
         rows = self._stored.project.ledger(ledger).rows() if ledger else {}
