@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from picmill.models.predictor import Predictor
 
@@ -29,8 +29,9 @@ class Evidence:
     def marked(self, side: int) -> Image.Image:
         """The picture, dimmed where it matters less, with a frame around the region."""
         picture = ImageOps.contain(self.seen.convert("RGB"), (side, side), Image.Resampling.BICUBIC)
+        soft = ImageFilter.GaussianBlur(side / 20)  # the windows' edges would look like part of the picture
         light = Image.fromarray(np.uint8(90 + 165 * self.weights)).resize(picture.size, Image.Resampling.BICUBIC)
-        picture = Image.composite(picture, Image.new("RGB", picture.size), light)
+        picture = Image.composite(picture, Image.new("RGB", picture.size), light.filter(soft))
         left, top, width, height = np.multiply(self.region, picture.size * 2)
         frame = (left, top, max(left, left + width - 1), max(top, top + height - 1))
         ImageDraw.Draw(picture).rectangle(frame, outline=_MARK, width=max(2, side // 128))
