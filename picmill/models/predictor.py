@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from picmill.images.arrays import Picture, Pixels, in_steady_batches, unless_read
-from picmill.models.backbones.features import extractor_of
+from picmill.models.backbones.features import Extractor, extractor_of
 from picmill.models.card import BACKBONE, FAMILIAR, HEAD, NETWORK, ONNX, REFERENCES, Card, target_of
 from picmill.models.heads.familiar import Familiar
 from picmill.models.runtime.cpu import CpuNetwork
@@ -42,8 +42,8 @@ class Predictor:
             return Outputs(np.zeros((0, len(self.classes))), np.zeros(0))
         if self._card.backbone:
             if features is None:
-                backbone = extractor_of(self._folder / BACKBONE, self._card.backbone, self.plan.size)
-                features = backbone.embed(pictures, exact)
+                self._backbone.file = self._folder / BACKBONE  # a model that shares it may be gone, with its folder
+                features = self._backbone.embed(pictures, exact)
             head = self._head
             exported = softmax((features - head["mean"]).astype(np.float64) @ head["kernel"] + head["bias"])
         else:
@@ -53,6 +53,10 @@ class Predictor:
         if self._familiar is None or features is None:
             return outputs
         return replace(outputs, unfamiliar=self._familiar.distances(features) > self._familiar.limit)
+
+    @cached_property
+    def _backbone(self) -> Extractor:
+        return extractor_of(self._folder / BACKBONE, self._card.backbone or "", self.plan.size)
 
     def _compiled_onnx(self, core: Any, settings: dict[str, Any]) -> Any:
         network = core.read_model(self._folder / ONNX)
