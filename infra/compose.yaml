@@ -1,4 +1,4 @@
-# Prefect with PostgreSQL, S3 storage and both workers. See docs/deployment.md.
+# Prefect with PostgreSQL, S3 storage, both workers and a served model. See docs/deployment.md.
 #   docker compose -f infra/compose.yaml up --build
 # With an NVIDIA GPU, add: -f infra/compose.gpu.yaml
 name: picmill
@@ -11,14 +11,17 @@ x-image: &image
   image: picmill:cpu
   build: {context: .., dockerfile: infra/Dockerfile, target: cpu}
 
+x-store: &store
+  <<: *keys
+  AWS_ENDPOINT_URL: http://s3:8333
+  AWS_DEFAULT_REGION: us-east-1
+  AWS_EC2_METADATA_DISABLED: "true"
+  PICMILL_STORE: s3://picmill
+
 x-client: &client
   <<: *image
   environment:
-    <<: *keys
-    AWS_ENDPOINT_URL: http://s3:8333
-    AWS_DEFAULT_REGION: us-east-1
-    AWS_EC2_METADATA_DISABLED: "true"
-    PICMILL_STORE: s3://picmill
+    <<: *store
     PREFECT_API_URL: http://prefect:4200/api
     PREFECT_API_AUTH_STRING: picmill:${PREFECT_PASSWORD:?Set PREFECT_PASSWORD}
     PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "30"
@@ -111,6 +114,23 @@ services:
   gpu-worker:
     <<: *worker
     command: prefect worker start --pool gpu --type process --name gpu-worker --install-policy never --limit 1
+
+  # It has no Prefect password. It answers 503, and counts as unhealthy, until the project has a promoted model.
+  serve:
+    <<: *image
+    restart: unless-stopped
+    command: [picmill, serve, "${PICMILL_PROJECT:-contest}", --host, 0.0.0.0, --port, "8000", --wait]
+    environment:
+      <<: *store
+      PICMILL_TOKEN: ${PICMILL_TOKEN:?Set PICMILL_TOKEN}
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: ["cache:/home/picmill/.cache"]
+    stop_grace_period: 30s
+    depends_on:
+      bucket: {condition: service_completed_successfully}
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/health')"]
+      interval: 10s
 
 networks:
   database: {internal: true}

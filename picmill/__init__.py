@@ -12,11 +12,13 @@ __all__ = ["PicmillError", "RunError", "UserError"]
 __all__ += ["export_dataset", "export_model", "find_report", "items", "load", "predict", "status"]
 __all__ += ["apply_review", "copy", "forget", "gc", "promote", "review", "verify"]
 __all__ += ["build", "compare", "dry_run", "init", "run", "run_demo"]
+__all__ += ["serve"]
 
 if TYPE_CHECKING:
     from picmill.api.changes import apply_review, copy, forget, gc, promote, review, verify
     from picmill.api.queries import export_dataset, export_model, find_report, items, load, predict, status
     from picmill.api.runs import build, compare, dry_run, init, run, run_demo
+    from picmill.api.serving import serve
 else:
 
     def __getattr__(name: str) -> Any:
@@ -26,6 +28,7 @@ else:
         from picmill.api.reporting import reported, reporting
 
         with reporting():
-            modules = (import_module(f"picmill.api.{each}") for each in ("queries", "changes", "runs"))  # light first
+            homes = ("serving",) if name == "serve" else ("queries", "changes", "runs")  # light first
+            modules = (import_module(f"picmill.api.{each}") for each in homes)
             operation = next(getattr(module, name) for module in modules if hasattr(module, name))
         return globals().setdefault(name, reported(operation))

@@ -249,11 +249,32 @@ def copy(
 
 
 @app.command()
+def serve(
+    name: Model,
+    store: Store = None,
+    version: Annotated[str | None, Option(help="Serve this version, whichever is promoted.")] = None,
+    host: Annotated[str, Option(help="Any address but loopback needs a token in PICMILL_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    wait: Annotated[bool, Option("--wait", help="Start with no model, and answer 503 until there is one.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Answer for pictures over HTTP until Ctrl-C, with a page to drop them on."""
+
+    def ready(started: dict[str, str | None]) -> None:
+        _show(as_json, started, *summaries.listening(started))
+        sys.stdout.flush()
+
+    picmill.serve(name, store=store, version=version, host=host, port=port, wait=wait, ready=ready)
+
+
+@app.command()
 def up(
     recipe: Annotated[str | None, Argument(help="A recipe to register, with its schedule.")] = None,
     store: Annotated[str | None, Option(help="The workers' store, in place of the stack's own MinIO.")] = None,
     port: Annotated[int, Option(min=1, max=65535, help="The Prefect server's port.")] = 4200,
     s3_port: Annotated[int, Option(min=1, max=65535, help="MinIO's port.")] = 9000,
+    serve: Annotated[str | None, Option(metavar="NAME", help="Also serve this project's current model.")] = None,
+    serve_port: Annotated[int, Option(min=1, max=65535, help="The served model's port.")] = 8000,
     as_json: Json = False,
 ) -> None:
     """Run the local stack until Ctrl-C: MinIO, a Prefect server with its UI, and workers."""
@@ -261,8 +282,10 @@ def up(
 
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), operating.up(recipe, store, port, s3_port) as (stack, deployments):
+    served = (serve, serve_port) if serve else None
+    with suppress(KeyboardInterrupt), operating.up(recipe, store, port, s3_port, served) as (stack, deployments):
         found = {"ui": stack.ui, "store": stack.store, "s3": stack.s3, "passwords": str(stack.passwords)}
+        found |= {"serving": stack.serving}
         _show(as_json, found | {"deployments": deployments}, *summaries.serving(stack, deployments))
         sys.stdout.flush()
         stack.watch()

@@ -91,11 +91,20 @@ def compared(result: CompareResult, store: str | None) -> list[str]:
     return _closing(result, store, lines, [f"promote {{}} {result['models'][0]['version']}"])
 
 
+def listening(started: dict[str, str | None]) -> list[str]:
+    url, model = started["url"], f"model {started['version']} of {started['model']}"
+    return [
+        f"Serving {model} at {url}" if started["version"] else f"Serving at {url}, as soon as there is a model.",
+        f"Drop a picture on that page, or POST it to {url}/predict. {url}/docs describes the API. Ctrl-C stops it.",
+    ]
+
+
 def serving(stack: Stack, deployments: list[str]) -> list[str]:
     return [
         f"Prefect UI   {stack.ui}",
         f"Store        {stack.store}" + (f", in MinIO at {stack.s3}" if stack.s3 else ""),
         f'Passwords    {stack.passwords} (sign in with the whole value of "prefect")',
+        *([f"Model        {stack.serving}"] if stack.serving else []),
         f"Deployments  {', '.join(deployments)}",
         "",
         "picmill commands run in this folder now use the stack. Ctrl-C stops it; its data stays usable.",

@@ -21,14 +21,26 @@ if TYPE_CHECKING:
 
 Pictures = Callable[[Sequence[str]], Mapping[str, bytes]]  # encoded pictures by `Item.picture`
 
+_REPORT = "picmill.report"
+
 
 def render(template: str, *, script: str | None = None, **values: object) -> str:
     """A whole page. Its own style sheet and `script` are inlined, and are all that its policy lets run."""
-    style, code = _asset("style.css"), _asset(script) if script else None
+    return _page(_REPORT, template, _asset(_REPORT, "style.css"), script, "", values)
+
+
+def render_served(package: str, template: str, *, script: str | None = None, **values: object) -> str:
+    """A page from the templates of another package, which adds its served.css. Its script may call its own server."""
+    style = _asset(_REPORT, "style.css") + _asset(package, "served.css")
+    return _page(package, template, style, script, "; connect-src 'self'", values)
+
+
+def _page(package: str, template: str, style: Markup, script: str | None, more: str, values: dict[str, object]) -> str:
+    code = _asset(package, script) if script else None
     policy = f"default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; style-src {_allow(style)}"
     if code:
-        policy += f"; script-src {_allow(code)}"
-    return _environment().get_template(template).render(values, policy=policy, style=style, script=code)
+        policy += f"; script-src {_allow(code)}{more}"
+    return _environment(package).get_template(template).render(values, policy=policy, style=style, script=code)
 
 
 def thumbnails(items: Iterable[Item], pictures: Pictures, side: int) -> dict[str, str]:
@@ -74,8 +86,8 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def _asset(name: str) -> Markup:
-    return Markup((files("picmill.report") / "templates" / name).read_text(encoding="utf-8"))
+def _asset(package: str, name: str) -> Markup:
+    return Markup((files(package) / "templates" / name).read_text(encoding="utf-8"))
 
 
 def _allow(source: str) -> str:
@@ -83,9 +95,9 @@ def _allow(source: str) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("picmill.report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader(_REPORT)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,4 +1,4 @@
-"""Starting MinIO, a Prefect server and two workers on loopback, with their data in one private folder."""
+"""Starting MinIO, a Prefect server, two workers and any served model on loopback, with their data in one folder."""
 
 import json
 import logging
@@ -38,6 +38,7 @@ class Stack:
         self.s3_port = s3_port
         self.services: list[Service] = []
         self.ui = f"http://127.0.0.1:{port}"
+        self.serving: str | None = None  # the served model's address
         self.passwords = folder / PASSWORDS
         if not self.passwords.exists():
             keys = {"s3_user": USER, "s3_password": secrets.token_hex(16), "prefect": f"{USER}:{secrets.token_hex(16)}"}
@@ -90,6 +91,11 @@ class Stack:
             limit = ["--limit", "1"] if pool == "gpu" else []  # one training fills a GPU
             command = [*PREFECT, "worker", "start", "--pool", pool, "--type", "process", "--name", f"{pool}-worker"]
             self._start(f"{pool}-worker", [*command, *limit, "--install-policy", "never"], settings)
+
+    def start_serving(self, name: str, port: int) -> None:
+        command = [sys.executable, "-m", "picmill", "serve", name, "--port", str(port), "--wait"]
+        self._start("serve", command, self.environment).wait_for(port)
+        self.serving = f"http://127.0.0.1:{port}"
 
     def left_behind(self) -> Iterator[tuple[str, str]]:
         """The projects in .picmill that its bucket lacks, or of which it has only the recipe, and how to copy each."""

@@ -9,8 +9,12 @@ from unittest.mock import Mock
 from uuid import uuid4
 
 import pytest
+import typer
 import yaml
 
+from picmill.cli.main import app
+from picmill.serving.access import TOKEN_VARIABLE
+from picmill.serving.limits import STOP_SECONDS
 from picmill.stack.launcher import POOLS
 
 ROOT = Path(__file__).parents[2]
@@ -28,7 +32,7 @@ def test_ports_are_published_on_loopback_only():
 
 
 def test_every_password_must_come_from_the_environment():
-    secrets = [value for name, value in SETTINGS if re.search("PASSWORD|SECRET|AUTH_STRING", name)]
+    secrets = [value for name, value in SETTINGS if re.search("PASSWORD|SECRET|AUTH_STRING|TOKEN", name)]
     assert secrets
     assert all(re.fullmatch(r"(picmill:)?\$\{\w+:\?[^}]+\}", value) for value in secrets)
 
@@ -52,6 +56,18 @@ def test_each_pool_has_a_worker_that_sends_heartbeats(pool):
     worker = SERVICES[f"{pool}-worker"]
     assert f"--pool {pool} " in worker["command"]
     assert worker["environment"]["PREFECT_FLOWS_HEARTBEAT_FREQUENCY"] == "30"
+
+
+def test_the_model_is_served_with_a_token_and_without_prefects_password():
+    service = SERVICES["serve"]
+    _, name, *arguments = service["command"]
+    options = typer.main.get_command(app).commands[name].make_context("picmill", arguments).params
+    assert (options["host"], options["wait"]) == ("0.0.0.0", True)
+    assert service["ports"][0].endswith(f":{options['port']}")
+    assert f":{options['port']}/health" in service["healthcheck"]["test"][-1]
+    assert int(service["stop_grace_period"].removesuffix("s")) > STOP_SECONDS
+    assert TOKEN_VARIABLE in service["environment"]
+    assert not [name for name in service["environment"] if name.startswith("PREFECT_")]
 
 
 def test_the_images_name_targets_and_extras_that_exist():

@@ -65,6 +65,7 @@ def webhook():
 @contextmanager
 def up(folder, ports, env=None):
     arguments = [PICMILL, "up", "demo.yaml", "--json", "--port", str(ports[0]), "--s3-port", str(ports[1])]
+    arguments += ["--serve", "demo", "--serve-port", str(ports[2])]
     with psutil.Popen(arguments, cwd=folder, env=env, stdout=subprocess.PIPE) as process:
         try:
             ready = json.loads(process.stdout.readline())
@@ -77,7 +78,7 @@ def up(folder, ports, env=None):
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    folder, ports = tmp_path_factory.mktemp("project"), (free_port(), free_port())
+    folder, ports = tmp_path_factory.mktemp("project"), (free_port(), free_port(), free_port())
     with serve_portal([2023, 2024], universities=2) as portal, webhook() as hook:
         (folder / "demo.yaml").write_text(json.dumps(demo_recipe(portal.url) | {"schedule": "0 0 29 2 *"}))
         with up(folder, ports, os.environ | {"PICMILL_WEBHOOK": f"http://127.0.0.1:{hook.server_port}"}) as running:
@@ -99,6 +100,13 @@ def test_the_stack_is_closed_to_strangers(stack):
 def test_a_busy_port_and_a_second_stack_are_named(stack, tmp_path):
     assert f"Port {stack.ports[0]}" in command("up", "--port", stack.ports[0], cwd=tmp_path, code=2).stderr
     assert "already running" in command("up", cwd=stack.folder, code=2).stderr
+    busy = command("up", "--serve", "demo", "--serve-port", stack.ports[2], cwd=tmp_path, code=2)
+    assert "--serve-port" in busy.stderr
+
+
+def test_a_project_with_no_model_yet_is_served_as_unavailable(stack):
+    assert httpx.get(f"{stack.serving}/health", timeout=60).json()["status"] == "no_model"
+    assert httpx.post(f"{stack.serving}/predict", content=b"picture").status_code == 503
 
 
 def test_a_run_started_from_its_form_completes_with_artifacts(stack, browser):
@@ -120,6 +128,8 @@ def test_a_run_started_from_its_form_completes_with_artifacts(stack, browser):
     assert "picmill-demo-dataset" in keys
     page.goto(f"{stack.ui}/artifacts/artifact/{keys['picmill-demo-report']}")
     page.get_by_text("Better than guessing").first.wait_for()
+    current = as_json("status", "demo", cwd=stack.folder)["current"]
+    assert wait_until(lambda: httpx.get(f"{stack.serving}/health").json().get("version")) == current
 
 
 def test_a_new_year_is_trained_once_on_the_gpu_pool_with_no_further_action(stack):

@@ -1,0 +1,1 @@
+"""A model behind HTTP. It takes any function that answers as a model does."""
