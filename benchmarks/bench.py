@@ -15,7 +15,7 @@ from picmill.core.machine import cache_folder
 SCRIPTS = Path(__file__).parent / "scripts"
 TORCH = ("torch==2.14.1", "torchvision==0.29.1", "timm==1.0.32")
 PEERS = {
-    "fastai": ("fastai==2.8.12", *TORCH),
+    "fastai": ("fastai==2.8.12", *TORCH, "fastapi==0.165.2", "uvicorn==0.58.0"),
     "imagededup": ("imagededup==0.3.3.post2", *TORCH),
     # "===" keeps out CPU builds of torch, beside which PyPI's torchvision does not import.
     "autogluon": ("autogluon.multimodal==1.6.3", "torch===2.13.0", "torchvision==0.28.0"),

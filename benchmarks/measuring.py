@@ -23,7 +23,7 @@ HEADER = (
     "|---|---|--:|--:|--:|--:|---|---|"
 )
 # The caller's own store, server and keys must not be reached; no peer may phone home.
-FOREIGN = ("PICMILL_STORE", "PREFECT_", "AWS_")
+FOREIGN = ("PICMILL_STORE", "PICMILL_TOKEN", "PREFECT_", "AWS_")
 QUIET = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "DO_NOT_TRACK": "1",

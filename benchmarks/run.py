@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import scale, stack, stages, training
+from benchmarks import scale, serving, stack, stages, training
 from benchmarks.bench import Bench
 from benchmarks.measuring import Failed, Table
 from picmill.core.machine import cache_folder, cores
@@ -23,6 +23,9 @@ JOBS = {
     "fast": training.fast,
     "no-bfloat16": training.no_bfloat16,
     "predict": training.predict,
+    "call": serving.call,
+    "serve": serving.serve,
+    "serve-fastai": serving.serve_fastai,
     "fetch": stages.fetch,
     "faces": stages.faces,
     "copies": stages.copies,

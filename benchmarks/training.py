@@ -31,7 +31,7 @@ def _run(bench: Bench, folder: Path, preset: str, extra: Mapping[str, str] | Non
     return _runs[key]
 
 
-def _picmill(bench: Bench, folder: Path, preset: str, extra: Mapping[str, str] | None = None) -> tuple[Timing, Path]:
+def picmill_run(bench: Bench, folder: Path, preset: str, extra: Mapping[str, str] | None = None) -> tuple[Timing, Path]:
     warm_up(bench, preset, extra)
     return _run(bench, folder, preset, extra)
 
@@ -44,6 +44,11 @@ def _fastai(bench: Bench, folder: Path) -> Timing:
     return bench.script("fastai", "fastai_train.py", folder, _learner(folder), weights="resnet18.tv_in1k")
 
 
+def fastai_learner(bench: Bench, folder: Path) -> Path:
+    _fastai(bench, folder)
+    return _learner(folder)
+
+
 def _accuracies(theirs: Timing, ours: Timing) -> str:
     return f"{theirs.result['accuracy']:.1%}; {ours.result['metrics']['accuracy']:.1%}"
 
@@ -51,7 +56,7 @@ def _accuracies(theirs: Timing, ours: Timing) -> str:
 def _beside_fastai(bench: Bench, preset: str, target: int, extra: Mapping[str, str] | None = None) -> None:
     for name in bench.photos:
         folder = photos.labelled(bench, name)
-        theirs, (ours, _) = _fastai(bench, folder), _picmill(bench, folder, preset, extra)
+        theirs, (ours, _) = _fastai(bench, folder), picmill_run(bench, folder, preset, extra)
         job = f"`{preset}`{', no bfloat16' if extra else ''}, {name}"
         bench.table.versus(job, FASTAI, theirs, ours, target, _accuracies(theirs, ours))
 
@@ -73,7 +78,7 @@ def autogluon(bench: Bench) -> None:
     name, seconds = bench.photos[0], bench.autogluon_seconds
     folder = photos.labelled(bench, name)
     theirs = bench.script("autogluon", "autogluon_train.py", folder, seconds, weights="mobilenetv3_large_100")
-    ours, _ = _picmill(bench, folder, "balanced")
+    ours, _ = picmill_run(bench, folder, "balanced")
     against = f"AutoGluon, limit {seconds} s"
     bench.table.versus(f"`balanced`, {name}", against, theirs, ours, 10, _accuracies(theirs, ours))
 
@@ -81,7 +86,7 @@ def autogluon(bench: Bench) -> None:
 def predict(bench: Bench) -> None:
     folder = photos.labelled(bench, bench.photos[0])
     _fastai(bench, folder)
-    _, home = _picmill(bench, folder, "fast")
+    _, home = picmill_run(bench, folder, "fast")
     for count in (1, 1000):
         files = photos.shuffled(folder)[:count]
         pictures = photos.subset(folder, files)
