@@ -113,8 +113,7 @@ class _File:
 def _warm(model: Model) -> Served:
     """A network is compiled once for a picture that comes alone, and again for pictures side by side."""
     model.warm_up()
-    if cores() > 1:
-        model.predictor.predict([np.zeros((model.predictor.plan.size,) * 2 + (3,), np.float32)] * cores())
+    model.predictor.predict([np.zeros((model.predictor.plan.size,) * 2 + (3,), np.float32)] * max(2, cores()))
     sample = io.BytesIO()
     Image.linear_gradient("L").convert("RGB").save(sample, "JPEG")
     model.predict(sample.getvalue())  # loads the decoder, and any face detector

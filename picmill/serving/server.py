@@ -59,7 +59,8 @@ def url_of(listener: socket.socket) -> str:
 def answering(listener: socket.socket, current: Current, access: Access) -> Iterator[Future[None]]:
     """Answers on other threads until the block ends. The future is done before then only if the server has failed."""
     connections = Connections()
-    with ThreadPoolExecutor(cores(), "picmill-answer") as threads, ThreadPoolExecutor(1, "picmill-http") as loop:
+    count = cores() + 1  # the spare one has a picture ready when the network finishes another
+    with ThreadPoolExecutor(count, "picmill-answer") as threads, ThreadPoolExecutor(1, "picmill-http") as loop:
         config = uvicorn.Config(
             application(current, access, connections, threads),
             http=connections.protocol(),
