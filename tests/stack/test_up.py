@@ -65,7 +65,8 @@ def webhook():
 @contextmanager
 def up(folder, ports, env=None):
     arguments = [PICMILL, "up", "demo.yaml", "--json", "--port", str(ports[0]), "--s3-port", str(ports[1])]
-    arguments += ["--serve", "demo", "--serve-port", str(ports[2])]
+    if ports[2:]:
+        arguments += ["--serve", "demo", "--serve-port", str(ports[2])]
     with psutil.Popen(arguments, cwd=folder, env=env, stdout=subprocess.PIPE) as process:
         try:
             ready = json.loads(process.stdout.readline())
