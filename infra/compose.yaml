@@ -1,5 +1,6 @@
 # Prefect with PostgreSQL, S3 storage, both workers and a served model. See docs/deployment.md.
 #   docker compose -f infra/compose.yaml up --build
+# To serve the model, add: --profile serve
 # With an NVIDIA GPU, add: -f infra/compose.gpu.yaml
 name: picmill
 
@@ -118,11 +119,12 @@ services:
   # It has no Prefect password. It answers 503, and counts as unhealthy, until the project has a promoted model.
   serve:
     <<: *image
+    profiles: [serve]
     restart: unless-stopped
     command: [picmill, serve, "${PICMILL_PROJECT:-contest}", --host, 0.0.0.0, --port, "8000", --wait]
     environment:
       <<: *store
-      PICMILL_TOKEN: ${PICMILL_TOKEN:?Set PICMILL_TOKEN}
+      PICMILL_TOKEN: ${PICMILL_TOKEN:-}  # without one it refuses to start
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["cache:/home/picmill/.cache"]
     stop_grace_period: 30s

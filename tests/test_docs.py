@@ -62,8 +62,8 @@ def test_commands_recipes_and_links_are_valid(page):
 
 
 def test_the_readme_runs(home):
-    # `demo` and `up` have tests of their own.
-    told = [command(*line).stdout for line in commands(ROOT / "README.md") if line[0] not in ("demo", "up")]
+    # `demo`, `up` and `serve` have tests of their own.
+    told = [command(*line).stdout for line in commands(ROOT / "README.md") if line[0] not in ("demo", "up", "serve")]
     assert told[1].startswith("new.jpg: red")
     assert (home / "contest.yaml").exists()
     (home / "new.jpg").rename(home / "photo.jpg")

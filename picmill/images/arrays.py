@@ -9,16 +9,22 @@ import psutil
 from PIL import Image
 
 from picmill.core.workers import on_threads
+from picmill.images.opencv import cv2
 
 _SHARE_OF_FREE_MEMORY = 0.25
 
-Picture = bytes | np.ndarray  # encoded, or already as a network takes it
+Still = bytes | Image.Image  # a prepared picture, encoded or not
+Picture = Still | np.ndarray  # or already as a network takes it
 Reader = Callable[[Any], np.ndarray]
 
 
-def square(picture: bytes, size: int, channels: int = 3) -> np.ndarray:
+def opened(picture: Still) -> Image.Image:
+    return Image.open(io.BytesIO(picture)) if isinstance(picture, bytes) else picture
+
+
+def square(picture: Still, size: int, channels: int = 3) -> np.ndarray:
     """The whole picture squeezed to uint8[size, size, channels]."""
-    image: Image.Image = Image.open(io.BytesIO(picture))
+    image = opened(picture)
     mode = "RGB" if channels == 3 else "L"
     if image.mode != mode:
         image = image.convert(mode)
@@ -27,12 +33,14 @@ def square(picture: bytes, size: int, channels: int = 3) -> np.ndarray:
     return np.asarray(image).reshape(size, size, channels)
 
 
-def exact_square(picture: bytes, size: int) -> np.ndarray:
+def exact_square(picture: Still, size: int) -> np.ndarray:
     """Like `square` in RGB, but unrounded: what an exported model computes when it resizes."""
-    image = Image.open(io.BytesIO(picture))
-    bands = (image if image.mode == "L" else image.convert("RGB")).split()
+    image = opened(picture)
+    if image.size == (size, size):
+        return square(image, size).astype(np.float32)
+    bands = (image if image.mode in ("L", "RGB") else image.convert("RGB")).split()
     resized = [np.asarray(band.convert("F").resize((size, size), Image.Resampling.BILINEAR)) for band in bands]
-    return np.stack(resized * (3 // len(resized)), axis=-1)
+    return cv2.merge(resized * (3 // len(resized)))  # several times as fast as NumPy
 
 
 def unless_read(read: Reader, picture: Picture) -> np.ndarray:

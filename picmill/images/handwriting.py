@@ -1,9 +1,9 @@
 """A scan or a photo of one character, made to look like MNIST's digits."""
 
-import io
-
 import numpy as np
 from PIL import Image, ImageFilter
+
+from picmill.images.arrays import Still, opened
 
 # MNIST's convention: the ink fits a box of 20 px in 28, and its centre of mass is in the middle.
 _INK_SHARE = 20 / 28
@@ -16,11 +16,9 @@ def border(pixels: np.ndarray) -> np.ndarray:
     return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
 
 
-def normalised(picture: bytes, size: int) -> np.ndarray:
+def normalised(picture: Still, size: int) -> np.ndarray:
     """One character, in either polarity and anywhere in the picture, as uint8[size, size, 1] in MNIST's form."""
-    image: Image.Image = Image.open(io.BytesIO(picture))
-    if image.mode != "L":
-        image = image.convert("L")
+    image = opened(picture).convert("L")  # a copy, since it is reduced in place
     if image.size == (size, size):
         pixels = np.asarray(image)
         for candidate in (pixels, ~pixels):

@@ -2,7 +2,9 @@
 
 import io
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import simplejpeg
@@ -11,6 +13,7 @@ from PIL import Image
 from picmill.core.hashing import sha256
 from picmill.core.reasons import Reason
 from picmill.images import jpeg
+from picmill.images.arrays import Still
 from picmill.images.budget import OverShare, reserved
 from picmill.images.decode import Original
 from picmill.images.quality import judge
@@ -23,6 +26,16 @@ LONGEST = 8  # a strip is reduced until its long side is at most this many times
 _LOSSLESS_SIDE = 96  # JPEG's blocks would show in so small a picture
 _STORING_BYTES = 16  # for each stored pixel, while it is judged, hashed and encoded
 _RAW_PIXELS = 64 * 64  # compressing fewer costs more time than the space is worth
+
+
+T = TypeVar("T")
+Box = list[int] | None
+
+
+@dataclass(frozen=True)
+class Seen:
+    picture: Still
+    face: Box
 
 
 @dataclass(frozen=True)
@@ -61,9 +74,15 @@ class Preparer:
 
         Raises OverShare, before decoding, for a whole picture that needs more than `share` bytes.
         """
-        original = Original(data)
+        return self._each(Original(data), self._finish, share)
+
+    def seen(self, data: bytes | Image.Image) -> list[Seen]:
+        """The same pictures for a model to answer at once, without the work that only a store needs."""
+        return self._each(Original(data), _seen, math.inf)
+
+    def _each(self, original: Original, finish: Callable[[Original, np.ndarray, Box], T], share: float) -> list[T]:
         if self._cropper:
-            return [self._finish(original, np.asarray(crop), face) for face, crop in self._cropper.crop(original)]
+            return [finish(original, np.asarray(crop), face) for face, crop in self._cropper.crop(original)]
         width, height = original.size
         size = self._pictures.size
         scale = min(1.0, size / min(width, height), LONGEST * size / max(width, height))
@@ -72,14 +91,13 @@ class Preparer:
         if need > share:
             raise OverShare
         with reserved(need):
-            return [self._finish(original, original.reduced(stored), None)]
+            return [finish(original, original.reduced(stored), None)]
 
-    def _finish(self, original: Original, decoded: np.ndarray, face: list[int] | None) -> Prepared:
+    def _finish(self, original: Original, decoded: np.ndarray, face: Box) -> Prepared:
         pixels, size = _grey_if_colourless(decoded), decoded.shape[1::-1]
-        untouched = face is None and size == original.size
-        lossless = untouched or min(size) <= _LOSSLESS_SIDE
+        lossless = _is_kept_exactly(original, decoded, face)
         blank, flags = judge(pixels)
-        if untouched and original.is_plain_jpeg and pixels is decoded:
+        if face is None and size == original.size and original.is_plain_jpeg and pixels is decoded:
             data = jpeg.without_metadata(original.data)
         else:
             data = _lossless(pixels) if lossless else _lossy(pixels)
@@ -97,6 +115,15 @@ class Preparer:
             flags=flags,
             unfit=Reason.TOO_SMALL if min(width, height) < self._pictures.min_size else Reason.BLANK if blank else None,
         )
+
+
+def _is_kept_exactly(original: Original, pixels: np.ndarray, face: Box) -> bool:
+    return (face is None and pixels.shape[1::-1] == original.size) or min(pixels.shape[:2]) <= _LOSSLESS_SIDE
+
+
+def _seen(original: Original, decoded: np.ndarray, face: Box) -> Seen:
+    pixels = _grey_if_colourless(decoded)
+    return Seen(Image.fromarray(pixels) if _is_kept_exactly(original, pixels, face) else _lossy(pixels), face)
 
 
 def _grey_if_colourless(pixels: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
+from picmill.images.arrays import Still, opened
 from picmill.models.predictor import Predictor
 
 WINDOW = 0.5  # of the picture's width and height
@@ -38,7 +39,7 @@ class Evidence:
         return picture
 
 
-def evidence(predictor: Predictor, picture: bytes, label: str, quick: bool = False) -> Evidence:
+def evidence(predictor: Predictor, picture: Still, label: str, quick: bool = False) -> Evidence:
     """A patch is itself something to see, so unless `quick` each part is hidden in two colours."""
     pixels, column = predictor.target.read_exactly(picture), predictor.classes.index(label)
     starts = np.linspace(0, 1 - WINDOW, _QUICK_PLACES if quick else _PLACES)
@@ -55,7 +56,7 @@ def evidence(predictor: Predictor, picture: bytes, label: str, quick: bool = Fal
         count[_window(corner, _MAP_SIDE)] += 1
     weights = total / count - (total / count).min()
     left, top = corners[int(odds.argmin())]
-    seen = Image.open(io.BytesIO(picture)) if predictor.target.resizes else Image.fromarray(pixels.astype(np.uint8))
+    seen = opened(picture) if predictor.target.resizes else Image.fromarray(pixels.astype(np.uint8))
     return Evidence(seen, weights / max(weights.max(), 1e-12), [round(left, 3), round(top, 3), WINDOW, WINDOW])
 
 

@@ -15,8 +15,9 @@ from PIL import Image
 from picmill.core.errors import UserError
 from picmill.core.reasons import Reason, Unusable
 from picmill.core.workers import on_threads
+from picmill.images.arrays import Still
 from picmill.images.decode import MAX_BYTES
-from picmill.images.prepare import Prepared, Preparer
+from picmill.images.prepare import Preparer, Seen
 from picmill.inference.folder import About
 from picmill.models.predictor import Predictor
 
@@ -51,7 +52,7 @@ class Answered:
     line: Answer
     number: int  # of its source
     content: Content
-    picture: bytes = b""  # as the model saw it
+    picture: Still = b""  # as the model saw it
     features: np.ndarray | None = None
 
 
@@ -60,6 +61,9 @@ class Model:
 
     def __init__(self, fill: Callable[[Path], None]) -> None:
         """`fill` writes a whole model into an empty folder, which lasts as long as this object does."""
+        # glibc keeps freed memory up to twice the largest block that it has seen freed. Without this it would return
+        # each picture's arrays to the system, and fetching new pages takes a sixth of a fast model's time.
+        np.empty(16 << 20, np.uint8)
         self._scratch = tempfile.TemporaryDirectory(prefix="picmill-")
         self.folder = Path(self._scratch.name)
         fill(self.folder)
@@ -109,29 +113,29 @@ class Model:
                             Answer(source=source, error=f"{found.reason.value}: {found}") | about, number, content
                         )
                         continue
-                    for picture, (line, exported, features) in zip(found, rows, strict=False):
-                        line = Answer(source=source) | line | cast(Answer, write(source, picture.data, exported))
-                        yield Answered(line | about, number, content, picture.data, features)
+                    for seen, (line, exported, features) in zip(found, rows, strict=False):
+                        line = Answer(source=source) | line | cast(Answer, write(source, seen.picture, exported))
+                        yield Answered(line | about, number, content, seen.picture, features)
 
-    def _lines(self, pictures: Sequence[Prepared]) -> Iterator[tuple[Answer, np.ndarray, np.ndarray | None]]:
-        outputs = self.predictor.predict([picture.data for picture in pictures])
-        for row, (picture, chances) in enumerate(zip(pictures, outputs.probabilities, strict=True)):
+    def _lines(self, pictures: Sequence[Seen]) -> Iterator[tuple[Answer, np.ndarray, np.ndarray | None]]:
+        outputs = self.predictor.predict([seen.picture for seen in pictures])
+        for row, (seen, chances) in enumerate(zip(pictures, outputs.probabilities, strict=True)):
             line = Answer(
                 label=self.classes[int(chances.argmax())],
                 probabilities=dict(zip(self.classes, chances.tolist(), strict=True)),
                 unfamiliar=None if outputs.unfamiliar is None else bool(outputs.unfamiliar[row]),
             )
-            if picture.face:
-                line["face"] = picture.face
+            if seen.face:
+                line["face"] = seen.face
             yield line, outputs.exported[row], None if outputs.features is None else outputs.features[row]
 
 
-def _prepared(ready: Preparer, content: Content) -> list[Prepared] | Unusable:
+def _prepared(ready: Preparer, content: Content) -> list[Seen] | Unusable:
     try:
         if isinstance(content, Path):
             with content.open("rb") as file:
                 content = file.read(min(content.stat().st_size or MAX_BYTES, MAX_BYTES) + 1)
-        return content if isinstance(content, Unusable) else ready.prepare(content)
+        return content if isinstance(content, Unusable) else ready.seen(content)
     except OSError as error:
         return Unusable(Reason.UNREACHABLE, error.strerror or "")
     except Unusable as error:

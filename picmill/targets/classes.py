@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from picmill.images.arrays import exact_square, square
+from picmill.images.arrays import Still, exact_square, square
 from picmill.recipe.model import Model
 
-Writer = Callable[[str, bytes, np.ndarray], dict[str, Any]]  # source, picture and output to more keys for its answer
+Writer = Callable[[str, Still, np.ndarray], dict[str, Any]]  # source, picture and output to more keys for its answer
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class Classes:
         """A hash of the files that the references come from."""
         return ""
 
-    def read(self, picture: bytes) -> np.ndarray:
+    def read(self, picture: Still) -> np.ndarray:
         """uint8[size, size, channels], for training."""
         return square(picture, self.size, self.channels)
 
-    def read_exactly(self, picture: bytes) -> np.ndarray:
+    def read_exactly(self, picture: Still) -> np.ndarray:
         """float32[size, size, 3], for a saved network."""
         return exact_square(picture, self.size)
 
@@ -90,7 +90,7 @@ class Classes:
         """Besides those of classes. `truth` indexes the references."""
         return {}
 
-    def sheet(self, pictures: Sequence[bytes], exported: np.ndarray) -> bytes | None:
+    def sheet(self, pictures: Sequence[Still], exported: np.ndarray) -> bytes | None:
         """A PNG for the report."""
         return None
 

@@ -16,6 +16,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from picmill.core.errors import UserError
 from picmill.core.hashing import fingerprint, sha256
+from picmill.images.arrays import Still, opened
 from picmill.images.handwriting import border, normalised
 from picmill.recipe.model import Model
 from picmill.targets.calibration import softmax
@@ -80,10 +81,10 @@ class Glyphs(Classes):
     def _apart(self) -> float:
         return max(1e-3, 2 * float(self._ink.var(axis=0).sum()))
 
-    def read(self, picture: bytes) -> np.ndarray:
+    def read(self, picture: Still) -> np.ndarray:
         return normalised(picture, self.size)
 
-    def read_exactly(self, picture: bytes) -> np.ndarray:
+    def read_exactly(self, picture: Still) -> np.ndarray:
         return np.repeat(self.read(picture), 3, axis=-1).astype(np.float32)
 
     def head(self, features: Any, classes: int, initializer: str) -> Any:
@@ -122,7 +123,7 @@ class Glyphs(Classes):
     def metrics(self, outputs: Outputs, truth: np.ndarray) -> dict[str, float]:
         return {"mse": float(np.mean((outputs.exported.reshape(len(truth), -1) - self._ink[truth]) ** 2))}
 
-    def sheet(self, pictures: Sequence[bytes], exported: np.ndarray) -> bytes:
+    def sheet(self, pictures: Sequence[Still], exported: np.ndarray) -> bytes:
         data = io.BytesIO()
         _sheet(pictures[:_SHEET_PICTURES], exported[:_SHEET_PICTURES]).save(data, "PNG")
         return data.getvalue()
@@ -130,9 +131,9 @@ class Glyphs(Classes):
     @contextmanager
     def writing(self, folder: Path | None) -> Iterator[Writer]:
         """Writes each drawing, dark on light, and a before-and-after sheet of the first of them."""
-        names, shown = set[str](), list[tuple[bytes, np.ndarray]]()
+        names, shown = set[str](), list[tuple[Still, np.ndarray]]()
 
-        def write(source: str, picture: bytes, drawing: np.ndarray) -> dict[str, Any]:
+        def write(source: str, picture: Still, drawing: np.ndarray) -> dict[str, Any]:
             file = io.BytesIO()
             Image.fromarray(np.round(255 * (1 - drawing.clip(0, 1))).astype(np.uint8)).save(file, "PNG")
             if folder is None:
@@ -200,13 +201,13 @@ def _ink_of_glyph(image: Image.Image) -> Image.Image:
     return ImageOps.invert(grey) if np.median(border(np.asarray(grey))) > 127 else grey
 
 
-def _sheet(inputs: Sequence[bytes], drawings: np.ndarray) -> Image.Image:
+def _sheet(inputs: Sequence[Still], drawings: np.ndarray) -> Image.Image:
     """Rows of pictures, each above what the model drew for it."""
     pitch = _SHEET_CELL + 4
     columns, rows = max(1, min(len(inputs), _SHEET_COLUMNS)), max(1, -(-len(inputs) // _SHEET_COLUMNS))
     page = Image.new("L", (columns * pitch + 4, rows * (2 * pitch + 8) - 4), 160)
     for index, (picture, drawing) in enumerate(zip(inputs, drawings, strict=True)):
-        before = Image.open(io.BytesIO(picture)).convert("L")
+        before = opened(picture).convert("L")
         after = Image.fromarray(np.round(np.clip(drawing, 0, 1) * 255).astype(np.uint8))
         for level, image in enumerate((before, after)):
             cell = ImageOps.pad(image, (_SHEET_CELL, _SHEET_CELL), color=160)

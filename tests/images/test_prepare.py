@@ -1,9 +1,11 @@
 import io
 
+import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageFilter
 
 from picmill.core.reasons import Reason
+from picmill.images.arrays import opened
 from picmill.images.decode import decode
 from picmill.images.prepare import Preparer
 from picmill.recipe.pictures import Pictures
@@ -64,3 +66,13 @@ def test_the_best_copy_is_the_largest_then_the_least_compressed():
 def test_unfit_and_doubtful_pictures_are_marked(image, unfit, flags):
     picture = prepare(encoded(image))
     assert (picture.unfit, picture.flags) == (unfit, flags)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("size", [(40, 30), (200, 150), (900, 600)])
+def test_predicting_sees_the_very_pixels_that_a_build_stores(size, mode, format):
+    ready, file = Preparer(Pictures(), None), io.BytesIO()
+    PHOTO.resize(size).convert(mode).convert("RGB").save(file, format)
+    (stored,), (seen,) = ready.prepare(file.getvalue()), ready.seen(file.getvalue())
+    assert np.array_equal(opened(seen.picture), opened(stored.data))

@@ -32,7 +32,7 @@ def test_ports_are_published_on_loopback_only():
 
 
 def test_every_password_must_come_from_the_environment():
-    secrets = [value for name, value in SETTINGS if re.search("PASSWORD|SECRET|AUTH_STRING|TOKEN", name)]
+    secrets = [value for name, value in SETTINGS if re.search("PASSWORD|SECRET|AUTH_STRING", name)]
     assert secrets
     assert all(re.fullmatch(r"(picmill:)?\$\{\w+:\?[^}]+\}", value) for value in secrets)
 
@@ -66,7 +66,8 @@ def test_the_model_is_served_with_a_token_and_without_prefects_password():
     assert service["ports"][0].endswith(f":{options['port']}")
     assert f":{options['port']}/health" in service["healthcheck"]["test"][-1]
     assert int(service["stop_grace_period"].removesuffix("s")) > STOP_SECONDS
-    assert TOKEN_VARIABLE in service["environment"]
+    assert service["profiles"] == ["serve"]  # an .env with no token still starts the rest
+    assert service["environment"][TOKEN_VARIABLE] == f"${{{TOKEN_VARIABLE}:-}}"
     assert not [name for name in service["environment"] if name.startswith("PREFECT_")]
 
 
