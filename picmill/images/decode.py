@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from functools import cache, partial
@@ -43,6 +44,7 @@ _SIDEWAYS = (5, 6, 7, 8)
 _USUAL_BYTES = 8
 _BYTES_A_PIXEL = {"JPEG": 16, "MPO": 16, "TIFF": 12, "WEBP": 20, "AVIF": 24, "HEIF": 24}
 _TILE_BYTES = 16  # for each pixel of the tile that is being converted
+_copying = threading.Lock()
 _GENTLE = 1.5  # up to this reduction, plain interpolation leaves no jagged edges
 
 
@@ -155,7 +157,8 @@ def _open(data: bytes) -> Image.Image:
 
 
 def _copy(image: Image.Image) -> Image.Image:
-    return _within_limit(image).copy()
+    with _copying:  # an image reads its file when it is first used, and threads may share one
+        return _within_limit(image).copy()
 
 
 def _within_limit(image: Image.Image) -> Image.Image:

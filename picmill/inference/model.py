@@ -98,20 +98,18 @@ class Model:
 
     def answers(self, sources: Iterable[tuple[str, Content]], output: Path | None) -> Iterator[Answered]:
         """One for each source or, where the model keeps every face, for each face."""
-        numbered = enumerate(sources)
+        numbered, prepare = enumerate(sources), partial(_prepared, self._preparer)
+        about = Answer(warning=self.about.warning) if self.about.warning else Answer()
         with self.predictor.target.writing(output) as write:
             while chunk := list(islice(numbered, AT_ONCE)):
                 contents = [content for _, (_, content) in chunk]
-                prepare = partial(_prepared, self._preparer)
                 results = list(on_threads(prepare, contents) if len(chunk) > 1 else map(prepare, contents))
                 pictures = [picture for found in results if isinstance(found, list) for picture in found]
                 rows = self._lines(pictures)
                 for (number, (source, content)), found in zip(chunk, results, strict=True):
-                    about = Answer(warning=self.about.warning) if self.about.warning else Answer()
                     if isinstance(found, Unusable):
-                        yield Answered(
-                            Answer(source=source, error=f"{found.reason.value}: {found}") | about, number, content
-                        )
+                        error = Answer(source=source, error=f"{found.reason.value}: {found}")
+                        yield Answered(error | about, number, content)
                         continue
                     for seen, (line, exported, features) in zip(found, rows, strict=False):
                         line = Answer(source=source) | line | cast(Answer, write(source, seen.picture, exported))

@@ -92,7 +92,8 @@ def test_an_image_is_turned_as_its_file_is_and_is_left_usable(home):
     file = io.BytesIO()
     NEW["photos"].transpose(Image.Transpose.ROTATE_90).save(file, "PNG", exif=tags)
     image = Image.open(file)
-    upright, turned = model.predict([NEW["photos"], image])
+    upright, turned, *again = model.predict([NEW["photos"], *[image] * 8])
+    assert again == [turned] * 7
     assert turned["probabilities"] == pytest.approx(upright["probabilities"], abs=1e-6)
     assert image.getpixel((0, 0)) and image.getexif()[ExifTags.Base.Orientation] == 6
 

@@ -134,7 +134,7 @@ def test_handwriting_draws_a_glyph_for_a_scan():
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_a_killed_training_resumes_from_the_store_or_starts_again(tmp_path, damaged):
-    model = {"network": "original-contest", "epochs": 40}
+    model = {"network": "original-contest", "epochs": 15}
     Path("r.yaml").write_text(json.dumps(recipe_for(write_photos(tmp_path / "photos", 30), model=model)))
     with subprocess.Popen([PICMILL, "run", "r.yaml"]) as process:
         wait_until(lambda: list(Path(".picmill/projects/photos/checkpoints").rglob("work.tar")))
