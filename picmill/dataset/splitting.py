@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from picmill.core.errors import UserError
+from picmill.core.grouping import grouped
 from picmill.core.item import SIDES, Item, Side
 from picmill.core.reasons import Reason
 from picmill.dataset import curation, units
@@ -20,6 +21,7 @@ from picmill.store.ledger import Row
 Rank = Callable[[Item], tuple[Any, ...]]
 
 NOTABLE_LOSS = 0.1  # of training
+_MANY_UNITS = 5  # of a class, which a deal would not put all on one side
 
 
 @dataclass(frozen=True)
@@ -133,9 +135,9 @@ class _Past:
         return self._under(("picture", item.picture)) or self._under(("copy", copy))
 
     def is_regrouped(self, items: Iterable[Item]) -> bool:
-        """Whether most of the known pictures are now in groups that they were not in."""
+        """Whether most of the known pictures are no longer in the group that they were in, or in none."""
         groups = gather(items, lambda item: item.picture if item.picture in self._rows else None)
-        moved = [all(i.group not in (None, self._rows[key]["group"]) for i in same) for key, same in groups.items()]
+        moved = [all(item.group != self._rows[key]["group"] for item in same) for key, same in groups.items()]
         return 2 * sum(moved) > len(moved)
 
     def of_relatives(self, members: list[Item], opened: units.Opened) -> Side | None:
@@ -177,20 +179,26 @@ def _assign_sides(items: list[Item], rules: _Rules, past: _Past, opened: units.O
         for item in members:
             item.side = sides[unit] if unit in cut else item.side or sides[unit]
     if cut:
-        rules.notes.append("The new groups lay across the sides of the split, so they were dealt afresh.")
+        rules.notes.append(
+            "The groups have changed, and the sides of the split did not fit them, so they were dealt afresh."
+        )
 
 
 def _cut_by_new_groups(tied: Mapping[str, list[Item]], rules: _Rules, past: _Past) -> set[str]:
-    """Groups that the user has just given may show that the sides were wrong throughout. Keeping them keeps little."""
+    """A change of groups may show that the sides were wrong throughout. Keeping them then keeps little."""
     if not past.is_regrouped(item for members in tied.values() for item in members):
         return set()
-    cut = {
-        unit
-        for unit, members in tied.items()
-        if len({item.side for item in members} - {None}) > 1 and not any(map(rules.fixed, members))
-    }
+    sides = {unit: {item.side for item in members} - {None} for unit, members in tied.items()}
+    free = {unit for unit, members in tied.items() if not any(map(rules.fixed, members))}
+    cut = {unit for unit in free if len(sides[unit]) > 1}
     training = [unit for unit, members in tied.items() for item in members if item.side == "train"]
-    return cut if sum(unit in cut for unit in training) > NOTABLE_LOSS * len(training) else set()
+    if sum(unit in cut for unit in training) <= NOTABLE_LOSS * len(training):
+        cut = set()
+    # A build from one folder too high takes the classes for groups, and so gives each class to one side.
+    for known in grouped((_class(item), unit) for unit in free if sides[unit] for item in tied[unit]).values():
+        if len(set(known)) >= _MANY_UNITS and len(set().union(*(sides[unit] for unit in known))) == 1:
+            cut.update(known)
+    return cut
 
 
 def _photos(items: Iterable[Item]) -> Counter[str]:

@@ -155,6 +155,20 @@ def test_groups_given_late_are_dealt_afresh_but_one_merger_only_drops_its_losers
     assert Counter(grouped) == {"train": 70, "val": 10, "test": 20}
 
 
+def test_classes_that_were_first_taken_for_groups_are_dealt_afresh_and_then_keep_their_sides():
+    items, memory = [item(f"p{n}", "abc"[n % 3]) for n in range(90)], {}
+    fates([replace(each, label="data", group=each.label) for each in items], memory=memory)
+    mended = fates(items, memory=memory)
+    assert all(Counter(mended[start::3]) == {"train": 21, "val": 3, "test": 6} for start in range(3))
+    assert fates(items, memory=memory) == mended
+
+
+def test_taking_away_groups_that_lie_within_the_classes_moves_nothing():
+    items, memory = [item(f"p{n}", "ab"[n % 2]) for n in range(80)], {}
+    before = fates([replace(each, group=str(n // 4)) for n, each in enumerate(items)], memory=memory)
+    assert fates(items, memory=memory) == before
+
+
 def test_a_given_split_that_leaks_loses_the_relatives_or_stops_the_build():
     items, scenes = films(10, 4, given_split="train")
     for each in items[:16:4]:
