@@ -56,7 +56,8 @@ class PictureStream(Sequence[bytes]):
     def __getitem__(self, index: slice) -> list[bytes]: ...
     def __getitem__(self, index: int | slice) -> bytes | list[bytes]:
         if isinstance(index, slice):
-            return [self._spool[key] for key in self._ids[index]]
+            found = self._stored.pictures(self._ids[index])  # a few are not worth filling the spool
+            return [found[key] for key in self._ids[index]]
         return self._spool[self._ids[index]]
 
 

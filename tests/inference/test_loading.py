@@ -22,6 +22,7 @@ from picmill.models.export.packing import PACKED
 from picmill.recipe.pictures import Faces, Pictures
 from tests.models.drawn import encoded, scan
 from tests.product import command, photo, recipe_for, write_photos
+from tests.scenes.drawn import form
 
 HAIR = {"dark": (30, 22, 18), "fair": (225, 190, 110)}
 KINDS = ("photos", "faces", "glyphs")
@@ -254,3 +255,14 @@ def test_each_kind_of_model_explains_itself_but_looks_up_no_face(home, kind, tmp
     (exported,) = picmill.predict(home / f"{kind}.onnx", file, **places)
     assert len(stored["similar"]) == (0 if kind == "faces" else 4) and "similar" not in exported
     assert all(0 <= start <= 0.5 for start in exported["region"][:2]) and Image.open(exported["explanation"])
+
+
+def test_new_forms_on_a_known_template_are_familiar(tmp_path):
+    for label in ("invoice", "claim"):
+        (tmp_path / "forms" / label).mkdir(parents=True)
+        for seed in range(40):
+            form(label, seed).save(tmp_path / "forms" / label / f"{seed}.png")
+    picmill.run(tmp_path / "forms", store=tmp_path / "store", preset="fast")
+    new = [form(label, seed) for label in ("invoice", "claim") for seed in range(100, 120)]
+    *known, other = picmill.load("forms", store=tmp_path / "store").predict([*new, NEW["photos"]])
+    assert sum(line["unfamiliar"] for line in known) <= 2 and other["unfamiliar"]

@@ -5,6 +5,8 @@ picture serves as validation data, which on small data is far steadier than a va
 """
 
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -13,14 +15,15 @@ from picmill.core.errors import RunError
 from picmill.models.backbones.features import extractor, place_backbone
 from picmill.models.card import FAMILIAR, HEAD, Card
 from picmill.models.examples import Assignment, Trained, separable
-from picmill.models.heads.familiar import fit_familiar, some_of_each
+from picmill.models.heads.familiar import Familiar, fit_familiar, some_of_each
 from picmill.models.heads.ridge import Ridge
+from picmill.models.plan import Plan
 from picmill.targets import calibration
 
 _STRENGTHS = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0, 10.0, 30.0)
 # More held-out pictures than this would not change the choices.
 _ENOUGH = 10_000
-_FAMILIAR_PICTURES = 5_000
+_FAMILIAR_PICTURES, _PROBES = 5_000, 16
 # How firmly the logistic layer is held to the plain scores, divided by their temperature.
 _RESTRAINT = 5.0
 
@@ -62,10 +65,21 @@ def fit_head(assignment: Assignment) -> Trained:
     mixing, bias = _logistic(scores, right, weights)
     np.savez(folder / HEAD, mean=ridge.mean, kernel=(ridge.kernel(strength) @ mixing).astype(np.float32), bias=bias)
     some = some_of_each(labels, _FAMILIAR_PICTURES)
-    fit_familiar(features[some], labels[some], units[some]).save(folder / FAMILIAR)
+    familiar = fit_familiar(features[some], labels[some], units[some])
+    added = _added_by_precision(familiar, plan, train.pictures, features)
+    replace(familiar, limit=familiar.limit + added).save(folder / FAMILIAR)
     Card(plan=plan, classes=classes, backbone=place_backbone(plan, folder)).write(folder)
     notes = ["The head was tuned by cross-validation, then fitted on the training and validation splits together."]
     return Trained(time.monotonic() - started, history, outputs, notes if len(val.labels) else [])
+
+
+def _added_by_precision(familiar: Familiar, plan: Plan, pictures: Sequence[bytes], features: np.ndarray) -> float:
+    """Answers come from exact features. Among forms, which hardly differ, that change alone would look unfamiliar."""
+    if not len(pictures):
+        return 0.0
+    probes = slice(0, len(pictures), -(-len(pictures) // _PROBES))
+    exact = extractor(plan).embed(pictures[probes], exact=True)
+    return max(0.0, (familiar.distances(exact) - familiar.distances(features[probes])).max())
 
 
 def _some_units(units: np.ndarray, seed: int) -> np.ndarray:
