@@ -1,6 +1,6 @@
 """Starting Keras and OpenVINO: quietly, with no telemetry, and leaving the host program's environment as it was."""
 
-import importlib
+import importlib.util
 import os
 import random
 import re
@@ -57,7 +57,9 @@ def start_keras() -> None:
         try:
             import keras
 
-            if tf := sys.modules.get("tensorflow"):
+            if importlib.util.find_spec("tensorflow"):  # on JAX, keras-hub would otherwise import it later
+                import tensorflow as tf
+
                 with suppress(RuntimeError):  # The host program has started the GPUs in its own way.
                     for gpu in tf.config.list_physical_devices("GPU"):
                         tf.config.experimental.set_memory_growth(gpu, True)
