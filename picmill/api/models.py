@@ -22,14 +22,20 @@ class Opened:
     record: ModelRecord | None = None
 
 
-def open_model(name: str | Path, store: Where, version: str | None) -> Opened:
+def is_export(name: str | Path) -> bool:
+    """Of any format, and not a project's name."""
     path = Path(name).expanduser()
-    if path.suffix.lower() == ".tflite" or (path / "assets.extra" / ABOUT).exists():
-        raise UserError(f"picmill loads {' and '.join(SUFFIXES)} exports, and {name} is neither. Export one of those.")
-    if path.suffix.lower() not in SUFFIXES or path.is_dir():
+    return (path / "assets.extra" / ABOUT).exists() if path.is_dir() else path.suffix.lower() in (*SUFFIXES, ".tflite")
+
+
+def open_model(name: str | Path, store: Where, version: str | None) -> Opened:
+    if not is_export(name):
         project = existing(str(name), store)
         record = project.model(version)
         return Opened(whole_model(project, record), project, record)
+    path = Path(name).expanduser()
+    if path.is_dir() or path.suffix.lower() not in SUFFIXES:
+        raise UserError(f"picmill loads {' and '.join(SUFFIXES)} exports, and {name} is neither. Export one of those.")
     if not path.exists():
         raise UserError(f"There is no file {name}. Check the path, or write one with `picmill export model`.")
     if version:

@@ -11,13 +11,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from picmill.api.models import open_model
+from picmill.api.models import is_export, open_model
 from picmill.api.projects import Where, existing
 from picmill.core.errors import UserError
 from picmill.core.host import one_opencv_thread
 from picmill.core.machine import cores
 from picmill.inference.model import Model
-from picmill.models.export.packing import SUFFIXES
 from picmill.serving.access import TOKEN_VARIABLE, Access
 from picmill.serving.current import Served
 from picmill.serving.following import Follower
@@ -53,7 +52,7 @@ def serve(
     stop = stop or threading.Event()
     access = Access(token or os.environ.get(TOKEN_VARIABLE))
     with until_interrupted(), listen(host, port, access) as listener, one_opencv_thread():
-        source = _File(name, version) if _is_file(name) else _Promoted(str(name), store, version)
+        source = _File(name, version) if is_export(name) else _Promoted(str(name), store, version)
         with closing(Follower(source.look, source.load)) as follower:
             if not wait:
                 follower.start()
@@ -66,12 +65,6 @@ def serve(
 
 def _started(url: str, served: Served | None) -> Started:
     return {"url": url, "model": served.name if served else None, "version": served.version if served else None}
-
-
-def _is_file(name: str | Path) -> bool:
-    """Of any format: `open_model` says which ones it cannot load."""
-    path = Path(name).expanduser()
-    return (path / "assets.extra").exists() if path.is_dir() else path.suffix.lower() in (*SUFFIXES, ".tflite")
 
 
 class _Promoted:

@@ -1,5 +1,6 @@
-"""Writing into the user's folders, under names that came from elsewhere."""
+"""Handing files to the user: in folders, under names that came from elsewhere, or inside an address."""
 
+import base64
 import re
 from contextlib import suppress
 from itertools import chain, count
@@ -35,3 +36,7 @@ def write_new(folder: Path, name: str, data: bytes) -> Path:
         if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
             break
     return path
+
+
+def data_address(data: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"

@@ -14,6 +14,7 @@ import jinja2
 from markupsafe import Markup
 
 from picmill.core import wording
+from picmill.core.files import data_address
 from picmill.core.item import Item
 
 if TYPE_CHECKING:
@@ -60,10 +61,6 @@ def jpeg_address(picture: "Image.Image") -> str:
     # A tiny picture is shown enlarged, where JPEG's blocks would be plain to see.
     picture.convert("RGB").save(encoded, "JPEG", quality=80 if max(picture.size) > 64 else 95)
     return data_address(encoded.getvalue(), "image/jpeg")
-
-
-def data_address(data: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def markdown_text(text: str) -> str:

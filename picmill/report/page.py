@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from picmill.core.files import data_address
 from picmill.core.item import Item
 from picmill.core.reasons import Reason
 from picmill.core.wording import percent
@@ -22,7 +23,7 @@ from picmill.evaluation.gate import Decision
 from picmill.evaluation.predictions import Predictions
 from picmill.evaluation.scores import Scores
 from picmill.report import inventory, plots
-from picmill.report.markup import Pictures, data_address, jpeg_address, render, thumbnails
+from picmill.report.markup import Pictures, jpeg_address, render, thumbnails
 from picmill.targets.classes import Classes
 
 _SAMPLES, _MISTAKES, _CLUSTERS, _COPIES, _PAIRS = 24, 12, 8, 4, 8

@@ -1,6 +1,5 @@
 """Handwriting in, a clean glyph out. A drawing's class is that of the glyph nearest to it."""
 
-import base64
 import io
 import logging
 import re
@@ -15,6 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from picmill.core.errors import UserError
+from picmill.core.files import data_address
 from picmill.core.hashing import fingerprint, sha256
 from picmill.images.arrays import Still, opened
 from picmill.images.handwriting import border, normalised
@@ -137,7 +137,7 @@ class Glyphs(Classes):
             file = io.BytesIO()
             Image.fromarray(np.round(255 * (1 - drawing.clip(0, 1))).astype(np.uint8)).save(file, "PNG")
             if folder is None:
-                return {"glyph": f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"}
+                return {"glyph": data_address(file.getvalue(), "image/png")}
             stem = re.sub(r"[^\w.-]+", "-", Path(source).stem)[:100]
             names.add(stem := f"{stem}-{len(names)}" if stem in names else stem)
             folder.mkdir(parents=True, exist_ok=True)
